@@ -1,0 +1,1 @@
+"""Connectionist temporal classification: decoding, and the models that guide it."""
