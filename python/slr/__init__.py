@@ -1,0 +1,28 @@
+"""Sign language recognition: train a recognizer, evaluate it and run it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from slr.errors import NoSignerError, SlrError
+
+if TYPE_CHECKING:
+    from slr.recognizer import Recognition, Recognizer, Segment
+    from slr.scoring import score
+    from slr.training import train
+
+__all__ = ["NoSignerError", "Recognition", "Recognizer", "Segment", "SlrError", "score", "train"]
+
+# Imported on first use, so that `import slr` and `slr --help` do not wait for torch.
+_MODULES = {
+    "Recognition": "slr.recognizer",
+    "Recognizer": "slr.recognizer",
+    "Segment": "slr.recognizer",
+    "score": "slr.scoring",
+    "train": "slr.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'slr' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)

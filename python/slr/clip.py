@@ -1,0 +1,65 @@
+"""What the recognizers read: a clip of a file, and the frames it holds."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from slr.defaults import DEFAULT_FPS
+from slr.errors import SlrError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+FPS_RANGE = (1, 1000)
+ASPECT_RANGE = (0.1, 10)
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A file, or the part of it from `start` to `end` seconds, and what is known about it."""
+
+    path: Path
+    glosses: tuple[str, ...] = ()
+    signer: str | None = None
+    split: str | None = None
+    start: float = 0.0
+    end: float | None = None
+    fps: float = DEFAULT_FPS
+    aspect: float = 1.0
+
+    def __post_init__(self) -> None:
+        for name, value, (low, high) in (
+            ("fps", self.fps, FPS_RANGE),
+            ("aspect", self.aspect, ASPECT_RANGE),
+        ):
+            if not low <= value <= high:
+                raise SlrError(f"{name} is {value:g}; it must be from {low} to {high}")
+        if not 0 <= self.start < math.inf:
+            raise SlrError(f"start is {self.start:g}; it must be 0 or more seconds")
+        if self.end is not None and not self.start < self.end < math.inf:
+            raise SlrError(f"end is {self.end:g}; it must be a time after start ({self.start:g})")
+
+    def __str__(self) -> str:
+        if self.end is None:
+            return f"{self.path} (from {self.start:g} s)" if self.start else str(self.path)
+        return f"{self.path} ({self.start:g}-{self.end:g} s)"
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A clip's frames: (T, 2, 21, 2) hands with x and y in one unit, or (T, D) features."""
+
+    frames: NDArray[np.float64]
+    fps: float
+
+    @property
+    def has_hands(self) -> bool:
+        return self.frames.ndim == 4
+
+    @property
+    def description(self) -> str:
+        return "hand landmarks" if self.has_hands else f"{self.frames.shape[1]} features a frame"

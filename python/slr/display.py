@@ -1,0 +1,126 @@
+"""Shows results to a person at a terminal."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from slr.scoring import EDITS, Report
+
+if TYPE_CHECKING:
+    from slr.fitting import Epoch, Progress
+    from slr.recognizer import Recognition
+
+YES_NO = {True: "yes", False: "no", None: "unknown"}
+LISTED_GLOSSES = 10
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which in a label or path could command the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+def say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def show_json(value: object) -> None:
+    print(json.dumps(value, ensure_ascii=False), flush=True)
+
+
+def show_scores(report: Report) -> None:
+    say(
+        f"WER {_percent(report['wer'])}: {report['errors']} errors in {report['words']} words "
+        f"({', '.join(f'{report[edit]} {edit}' for edit in EDITS)}), {report['count']} sentences"
+    )
+    rows = []
+    for signer, figures in report["signers"].items():
+        row = {"signer": signer, "sentences": figures["count"], "words": figures["words"]}
+        row |= {edit[:3]: figures[edit] for edit in EDITS} | {"WER": _percent(figures["wer"])}
+        if "seen_in_training" in figures:
+            row["seen in training"] = YES_NO[figures["seen_in_training"]]
+        rows.append(row)
+    _show_table(rows)
+
+
+def show_evaluation(report: Report) -> None:
+    show_scores(report)
+    if not report["signers"]:
+        say("The data names no signers, so they may have been seen in training.")
+    say(
+        f"Wrong sentences: {report['wrong_sentences']} ({report['search_errors']} search errors, "
+        f"{report['model_errors']} model errors, {report['no_signer']} with no signer found)"
+    )
+    if unknown := report["unknown_glosses"]:
+        listed = " ".join(unknown[:LISTED_GLOSSES]) + " ..." * (len(unknown) > LISTED_GLOSSES)
+        say(f"Glosses that the model does not know: {len(unknown)} ({listed})")
+
+
+def show_segments(recognition: "Recognition") -> None:
+    _show_table(
+        [
+            {
+                "sign": segment.label,
+                "start": f"{segment.start:.2f} s",
+                "end": f"{segment.end:.2f} s",
+                "confidence": f"{segment.confidence:.2f}",
+            }
+            for segment in recognition.segments
+        ]
+    )
+
+
+def show_installation(info: dict[str, Any]) -> None:
+    say(f"slr-ext {info['version']} (Python {info['python']}, torch {info['torch']})")
+    available = ", ".join(info["instruction_sets"])
+    say(f"Instruction set: {info['instruction_set']} (of {available}); {info['threads']} threads")
+    say(f"CUDA built: {YES_NO[info['cuda_built']]}; usable: {YES_NO[info['cuda_usable']]}")
+    say(f"  {info['cuda_status']}")
+    say(f"Models: {', '.join(info['models'])}")
+    say(f"Cells: {', '.join(info['cells'])}")
+
+
+@contextmanager
+def training_progress() -> Iterator["Progress"]:
+    """Give a callback that prints a line for each epoch, under a bar if there is a terminal."""
+    console = Console(stderr=True)
+    columns = bars.TextColumn("Training"), bars.BarColumn(), bars.TimeRemainingColumn()
+    live = bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    with live:
+        task = live.add_task("", total=None)
+
+        def advance(epoch: "Epoch") -> None:
+            live.update(task, completed=epoch.number, total=epoch.total)
+            line = f"epoch {epoch.number}/{epoch.total}  loss {epoch.loss:.3f}"
+            if epoch.validation_wer is not None:
+                line += f"  validation WER {_percent(epoch.validation_wer)}"
+            note(f"{line}  {epoch.seconds:.1f} s")
+
+        yield advance
+
+
+def _percent(fraction: float | None) -> str:
+    return "-" if fraction is None else f"{fraction:.2%}"
+
+
+def _show_table(rows: list[dict[str, Any]]) -> None:
+    if not rows:
+        return
+    table = Table(box=None, pad_edge=False)
+    for index, name in enumerate(rows[0]):
+        table.add_column(name, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        # Text, because Rich would read a plain string as markup.
+        table.add_row(*(Text(printable(str(cell))) for cell in row.values()))
+    Console().print(table)

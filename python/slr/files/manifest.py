@@ -1,0 +1,98 @@
+"""Lists the clips of a data set: a CSV manifest, or a folder of class folders."""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from slr.clip import Clip
+from slr.errors import SlrError
+from slr.files.text import blame, parse_aspect, parse_glosses, parse_number, read_text
+
+SEPARATORS = ",;\t|"
+MAX_HEADER_ROW = 50
+COLUMNS = ("path", "label", "signer", "split", "start", "end", "fps", "aspect")
+SPLITS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "dev": "val",
+    "test": "test",
+    "testing": "test",
+}
+
+
+def list_clips(data: Path) -> list[Clip]:
+    with blame(data):
+        clips = list(_class_folder_clips(data) if data.is_dir() else _manifest_clips(data))
+        if not clips:
+            raise SlrError("lists no clips; give a CSV manifest, or a folder of class folders")
+    return clips
+
+
+def _class_folder_clips(root: Path) -> Iterator[Clip]:
+    if (root / "manifest.csv").exists():
+        # Its subfolders are more likely signers than classes, and would be learnt as labels.
+        raise SlrError(f"this folder has a manifest; give {root / 'manifest.csv'} instead")
+    for path in sorted(root.glob("*/**/*")):
+        parts = path.relative_to(root).parts
+        hidden = any(part.startswith(".") or part == "__MACOSX" for part in parts)
+        if path.suffix.lower() == ".npy" and not hidden:
+            yield Clip(path, parse_glosses(parts[0]))
+
+
+def _manifest_clips(manifest: Path) -> Iterator[Clip]:
+    text = read_text(manifest)
+    separator, header_row, header = _find_header(text)
+    if repeated := [name for name in COLUMNS if header.count(name) > 1]:
+        raise SlrError(f"the header has more than one {repeated[0]!r} column")
+    rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    try:
+        for row in islice(rows, header_row + 1, None):
+            cells = [cell.strip() for cell in row]
+            is_header = [cell.lower() for cell in cells] == header
+            if any(cells) and not is_header:
+                with blame(f"line {rows.line_num}"):
+                    yield _clip(manifest.parent, header, cells)
+    except csv.Error as error:
+        raise SlrError(f"line {rows.line_num}: {error}") from None
+
+
+def _find_header(text: str) -> tuple[str, int, list[str]]:
+    """Return the separator, and the index and cells of the row that names path and label."""
+    for separator in SEPARATORS:
+        lines = io.StringIO(text, newline=None)
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        try:
+            for index, row in enumerate(islice(rows, MAX_HEADER_ROW)):
+                header = [cell.strip().lower() for cell in row]
+                if "path" in header and "label" in header:
+                    return separator, index, header
+        except csv.Error:
+            continue
+    raise SlrError("found no header row with the columns path and label")
+
+
+def _clip(folder: Path, header: list[str], cells: list[str]) -> Clip:
+    if any(cells[len(header) :]):
+        raise SlrError(
+            f"{len(cells)} cells under {len(header)} columns; quote cells that hold the separator"
+        )
+    row = dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
+    if any("\n" in row.get(name, "") for name in COLUMNS):
+        raise SlrError("a cell runs over several lines; is a quotation mark left open?")
+    split = SPLITS.get(row["split"].lower()) if "split" in row else None
+    if "split" in row and split is None:
+        raise SlrError(f"split is {row['split']!r}; use train, val or test")
+    if not row["path"]:
+        raise SlrError("the path is empty")
+    if not row["label"] and split != "test":
+        raise SlrError("the label is empty")
+    numbers = {key: parse_number(key, row[key]) for key in ("start", "end", "fps") if row.get(key)}
+    if row.get("aspect"):
+        numbers["aspect"] = parse_aspect(row["aspect"])
+    path = folder / row["path"].replace("\\", "/")
+    return Clip(path, parse_glosses(row["label"]), row.get("signer") or None, split, **numbers)

@@ -1,0 +1,20 @@
+"""The systems that can be trained, one file for each."""
+
+from slr.errors import SlrError
+from slr.models import conv_lstm
+from slr.models.system import System
+
+# The first system of a level is its default.
+SYSTEMS = (conv_lstm.SYSTEM,)
+
+
+def find_system(level: str, name: str | None = None) -> System:
+    systems = {system.name: system for system in SYSTEMS if system.level == level}
+    if not systems:
+        levels = ", ".join(sorted({system.level for system in SYSTEMS}))
+        raise SlrError(f"unknown level {level!r}; choose from: {levels}")
+    if name is None:
+        return next(iter(systems.values()))
+    if name not in systems:
+        raise SlrError(f"unknown model {name!r} for {level}; choose from: {', '.join(systems)}")
+    return systems[name]

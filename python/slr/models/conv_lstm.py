@@ -1,0 +1,92 @@
+"""The default sentence system: temporal convolutions, a slim BiLSTM and CTC."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from slr.features import landmark_features
+from slr.models.layers import ChannelDropout, Dense, FrameNorm, Packing, TemporalBlock
+from slr.models.system import BLANK, Network, Schedule, System
+from slr_ext import SlimLSTM
+
+INITIAL_BLANK_LOGIT = 3.0
+
+
+class ConvLSTM(Network):
+    """Reads (B, T, streams, input_size) features and scores tokens at half their frame rate.
+
+    Every stream (hand) passes through the same encoder, and the streams are joined by their sum
+    and difference, so their order does not matter. The convolutions have a CTC head of their own,
+    to which the BiLSTM adds a correction: they see about a second either way, so they must read
+    each sign and cannot recall whole sentences.
+    """
+
+    stride = 2
+
+    def __init__(
+        self,
+        input_size: int,
+        tokens: int,
+        *,
+        cell: str = "lstm",
+        stream_channels: int = 128,
+        channels: int = 192,
+        blocks: int = 4,
+        kernel_size: int = 5,
+        hidden_size: int = 48,
+        dropout: float = 0.1,
+    ) -> None:
+        super().__init__()
+        self.settings = {
+            "cell": cell,
+            "stream_channels": stream_channels,
+            "channels": channels,
+            "blocks": blocks,
+            "kernel_size": kernel_size,
+            "hidden_size": hidden_size,
+            "dropout": dropout,
+        }
+        self.dropout = ChannelDropout(dropout)
+        self.embed = Dense(input_size, stream_channels)
+        self.shorten = Dense(self.stride * stream_channels, stream_channels)
+        self.stream_block = TemporalBlock(stream_channels, kernel_size, dropout)
+        self.join = Dense(2 * stream_channels, channels)
+        self.blocks = nn.ModuleList(
+            TemporalBlock(channels, kernel_size, dropout) for _ in range(blocks)
+        )
+        self.norm = FrameNorm(channels)
+        self.rnn = SlimLSTM(
+            channels, hidden_size, batch_first=True, bidirectional=True, variant=cell
+        )
+        conv_head = nn.Linear(channels, tokens)
+        nn.init.constant_(conv_head.bias[BLANK], INITIAL_BLANK_LOGIT)
+        self.heads = nn.ModuleList([conv_head, nn.Linear(2 * hidden_size, tokens)])
+
+    def forward(self, inputs: Tensor, lengths: Tensor) -> list[Tensor]:
+        inside = Packing(lengths, inputs.shape[1], inputs.device)
+        x = inside.pad(self.embed(inside.pack(self.dropout(inputs))))
+        x = functional.pad(x, (0, 0, 0, 0, 0, -x.shape[1] % self.stride))
+        x = x.unflatten(1, (-1, self.stride))
+
+        lengths = self.output_lengths(lengths)
+        packing = Packing(lengths, x.shape[1], x.device)
+        x = self.shorten(packing.pack(x).transpose(1, 2).flatten(2))
+        streams = self.stream_block(x, packing).unbind(dim=1)
+        first, last = streams[0], streams[-1]
+        x = self.join(torch.cat([first + last, (first - last).abs()], dim=-1))[:, None]
+        for block in self.blocks:
+            x = block(x, packing)
+
+        x = self.dropout(packing.pad(self.norm(x.squeeze(1))))
+        local = self.heads[0](x)
+        context, _ = self.rnn(x, lengths=lengths)
+        return [local, local + self.heads[1](self.dropout(context))]
+
+
+SYSTEM = System(
+    name="conv-lstm",
+    level="sentences",
+    features=landmark_features,
+    network=ConvLSTM,
+    schedule=Schedule(epochs=48, batch_size=16, learning_rate=4e-3, weight_decay=0.1),
+)

@@ -1,0 +1,170 @@
+"""A trained model, ready to read signing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from slr.batching import batches_by_length
+from slr.clip import Clip
+from slr.defaults import BEAM_SIZE, DEFAULT_FPS, MAX_BEAM_SIZE
+from slr.devices import choose_device
+from slr.errors import SlrError
+from slr.features import FEATURE_KINDS
+from slr.features.base import Features
+from slr.features.timing import FRAME_RATE
+from slr.files.landmarks import read_recording
+from slr.files.saved_model import read_model, write_model
+from slr.files.text import blame
+from slr.models import find_system
+from slr.models.system import BLANK, Network, System
+from slr.scoring import PathLike, Report
+from slr_ext import ctc_beam_search
+
+BATCH_SIZE = 32
+LONGEST_SIGN = 1.2  # seconds
+
+
+@dataclass(frozen=True)
+class Segment:
+    """One sign, with times in seconds from the start of the file."""
+
+    label: str
+    start: float
+    end: float
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Recognition:
+    segments: list[Segment]
+
+    @property
+    def glosses(self) -> tuple[str, ...]:
+        return tuple(segment.label for segment in self.segments)
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.glosses)
+
+
+@dataclass(eq=False)
+class Recognizer:
+    system: System
+    labels: list[str]
+    features: Features
+    network: Network = field(repr=False)
+    signers: list[str] = field(default_factory=list)
+    """The named signers whose clips trained or chose the weights."""
+    has_unnamed_signers: bool = False
+    history: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, folder: PathLike, *, device: str = "auto") -> "Recognizer":
+        target = choose_device(device)
+        saved, weights = read_model(Path(folder))
+        with blame(folder):
+            try:
+                recognizer = cls._rebuild(saved, weights)
+            except (KeyError, TypeError, ValueError, RuntimeError) as error:
+                cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+                raise SlrError(f"its description does not fit its system ({cause})") from None
+        recognizer.network.to(target).eval()
+        return recognizer
+
+    @classmethod
+    def _rebuild(cls, saved: dict[str, Any], weights: dict[str, Tensor]) -> "Recognizer":
+        system = find_system(saved["level"], saved["system"])
+        features = FEATURE_KINDS[saved["feature_kind"]](**saved["features"])
+        labels = [str(label) for label in saved["labels"]]
+        # Sizes that the description claims cost no memory until the weights confirm them.
+        with torch.device("meta"):
+            network = system.network(features.size, len(labels) + 1, **saved["network"])
+        network.load_state_dict(weights, assign=True)
+        signers, unnamed = list(saved["signers"]), saved["has_unnamed_signers"]
+        return cls(system, labels, features, network, signers, unnamed, saved["history"])
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        description = {
+            "level": self.system.level,
+            "system": self.system.name,
+            "labels": self.labels,
+            "feature_kind": self.features.kind,
+            "features": vars(self.features),
+            "network": self.network.settings,
+            "signers": self.signers,
+            "has_unnamed_signers": self.has_unnamed_signers,
+            "history": self.history,
+        }
+        write_model(Path(folder), description, self.network.state_dict(), overwrite=overwrite)
+
+    def recognize(
+        self,
+        path: PathLike,
+        *,
+        fps: float = DEFAULT_FPS,
+        aspect: float = 1.0,
+        start: float = 0.0,
+        end: float | None = None,
+        beam_size: int = BEAM_SIZE,
+    ) -> Recognition:
+        """Read the signs in a landmark file; raise NoSignerError if nobody is in view."""
+        clip = Clip(Path(path), start=start, end=end, fps=fps, aspect=aspect)
+        frames = self.prepare(clip)
+        return self.decode(clip, frames, self.log_probs([frames])[0], beam_size)
+
+    def evaluate(self, data: PathLike, *, beam_size: int = BEAM_SIZE) -> Report:
+        """Score a data set: its test rows, if it has a split column."""
+        from slr.evaluation import evaluate  # It imports this module.
+
+        return evaluate(self, Path(data), beam_size)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    @property
+    def token_of(self) -> dict[str, int]:
+        return {label: token for token, label in enumerate(self.labels, BLANK + 1)}
+
+    def prepare(self, clip: Clip) -> Tensor:
+        with blame(clip):
+            return self.features.prepare(read_recording(clip))
+
+    def output_length(self, frames: Tensor) -> int:
+        return -(-len(frames) // (self.features.step * self.network.stride))
+
+    @torch.no_grad()
+    def log_probs(self, clips: Sequence[Tensor]) -> list[Tensor]:
+        """Return each prepared clip's (T', tokens) log-probabilities, on the CPU."""
+        self.network.eval()
+        results = {}
+        for batch in batches_by_length([len(clip) for clip in clips], BATCH_SIZE):
+            inputs, lengths = self.features.batch([clips[index] for index in batch])
+            logits = self.network(inputs.to(self.device), lengths)[-1]
+            for index, scores in zip(batch, logits.log_softmax(dim=-1).cpu(), strict=True):
+                results[index] = scores[: self.output_length(clips[index])]
+        return [results[index] for index in range(len(clips))]
+
+    def decode(self, clip: Clip, frames: Tensor, log_probs: Tensor, beam_size: int) -> Recognition:
+        """Search for the likeliest glosses, and give each the time around its peak."""
+        if not 1 <= beam_size <= MAX_BEAM_SIZE:
+            raise SlrError(f"the beam size is {beam_size}; it must be from 1 to {MAX_BEAM_SIZE}")
+        lengths = torch.tensor([len(log_probs)])
+        best = ctc_beam_search(log_probs[None], lengths, beam_size=beam_size, blank=BLANK)[0][0]
+        duration = len(frames) / FRAME_RATE
+        peaks = [(frame + 0.5) * duration / len(log_probs) for frame in best.frames]
+        edges = [0.0, *((a + b) / 2 for a, b in zip(peaks, peaks[1:], strict=False)), duration]
+        segments = [
+            Segment(
+                label=self.labels[token - 1],
+                start=round(clip.start + max(edges[i], peaks[i] - LONGEST_SIGN / 2), 3),
+                end=round(clip.start + min(edges[i + 1], peaks[i] + LONGEST_SIGN / 2), 3),
+                confidence=round(log_probs[best.frames[i], token].exp().item(), 4),
+            )
+            for i, token in enumerate(best.tokens)
+        ]
+        return Recognition(segments)

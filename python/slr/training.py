@@ -1,0 +1,190 @@
+"""Trains a recognizer from a data set."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+import torch
+
+import slr_ext
+from slr.clip import Clip
+from slr.dataset import Example, frames_needed, hold_out, refuse_test_overlap
+from slr.devices import choose_device
+from slr.errors import NoSignerError, SlrError
+from slr.features.base import Features
+from slr.files.landmarks import read_recording
+from slr.files.manifest import list_clips
+from slr.files.saved_model import check_destination
+from slr.files.text import blame
+from slr.fitting import Progress, fit
+from slr.models import find_system
+from slr.models.system import BLANK, Network, System
+from slr.recognizer import Recognizer
+from slr.scoring import PathLike
+
+log = logging.getLogger("slr")
+
+MAX_SEED = 2**63 - 1
+
+
+def train(
+    level: str,
+    data: PathLike,
+    output: PathLike | None = None,
+    *,
+    model: str | None = None,
+    cell: str | None = None,
+    epochs: int | None = None,
+    init: PathLike | None = None,
+    device: str = "auto",
+    seed: int = 0,
+    mirror: bool | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> Recognizer:
+    """Train on a manifest or a folder of class folders, and save to `output` if it is given.
+
+    `model`, `cell` and `mirror` default to those of `init`, if there is one. `progress` is
+    called after each epoch. Clips that are left out are named in warnings to the "slr" logger.
+    """
+    _check_options(cell, epochs, seed)
+    target = choose_device(device)
+    parent = None if init is None else Recognizer.load(init, device="cpu")
+    system = find_system(level, model or (parent.system.name if parent else None))
+    if parent:
+        with blame(init):
+            _check_parent(parent, system, cell, mirror)
+    if output is not None:
+        check_destination(Path(output), overwrite=overwrite)
+    clips = _training_clips(Path(data))
+
+    # The caller's random state is left as it was.
+    with torch.random.fork_rng(devices=[target] if target.type == "cuda" else []):
+        torch.manual_seed(seed)
+        recognizer = _untrained(system, clips, parent, cell, mirror)
+        examples = list(_usable_examples(recognizer, clips))
+        training = [example for example in examples if example.clip.split != "val"]
+        validation = [example for example in examples if example.clip.split == "val"]
+        if not training:
+            raise SlrError(f"{data}: none of its training clips can be used")
+        if not parent:
+            recognizer.features = recognizer.features.fitted([e.frames for e in training])
+        own_validation = not validation
+        if own_validation:
+            training, validation = hold_out(training, seed)
+        _announce(training, validation)
+        recognizer.network.to(target)
+        history = fit(
+            recognizer,
+            training,
+            validation,
+            epochs=epochs,
+            refit=own_validation,
+            from_scratch=parent is None,
+            progress=progress,
+        )
+
+    recognizer.history = {"seed": seed, **history}
+    recognizer.signers = sorted({*recognizer.signers, *_signers(examples)})
+    recognizer.has_unnamed_signers |= any(example.clip.signer is None for example in examples)
+    if output is not None:
+        recognizer.save(output, overwrite=overwrite)
+    return recognizer
+
+
+def _check_options(cell: str | None, epochs: int | None, seed: int) -> None:
+    if cell is not None and cell not in slr_ext.VARIANTS:
+        raise SlrError(f"unknown cell {cell!r}; choose from: {', '.join(slr_ext.VARIANTS)}")
+    if epochs is not None and epochs < 1:
+        raise SlrError(f"epochs is {epochs}; it must be at least 1")
+    if not 0 <= seed <= MAX_SEED:
+        raise SlrError(f"the seed is {seed}; it must be from 0 to {MAX_SEED}")
+
+
+def _check_parent(
+    parent: Recognizer, system: System, cell: str | None, mirror: bool | None
+) -> None:
+    for name, asked, saved in (
+        ("model", system.name, parent.system.name),
+        ("cell", cell, parent.network.settings.get("cell")),
+        ("mirror", mirror, vars(parent.features).get("mirror")),
+    ):
+        if None not in (asked, saved) and asked != saved:
+            raise SlrError(f"was trained with {name} {saved}, so cannot start one with {asked}")
+
+
+def _training_clips(data: Path) -> list[Clip]:
+    listed = list_clips(data)
+    refuse_test_overlap(listed)
+    clips = [clip for clip in listed if clip.split != "test"]
+    if all(clip.split == "val" for clip in clips):
+        raise SlrError(f"{data}: has a split column but no train rows")
+    return clips
+
+
+def _untrained(
+    system: System,
+    clips: list[Clip],
+    parent: Recognizer | None,
+    cell: str | None,
+    mirror: bool | None,
+) -> Recognizer:
+    labels = sorted({gloss for clip in clips if clip.split != "val" for gloss in clip.glosses})
+    _warn_of_case_twins(labels)
+    if parent:
+        network = system.network(parent.features.size, len(labels) + 1, **parent.network.settings)
+        _inherit_weights(network, labels, parent)
+        return Recognizer(
+            system, labels, parent.features, network, parent.signers, parent.has_unnamed_signers
+        )
+    with blame(clips[0]):
+        features: Features = system.features(read_recording(clips[0]), mirror is not False)
+    network = system.network(features.size, len(labels) + 1, **({"cell": cell} if cell else {}))
+    return Recognizer(system, labels, features, network)
+
+
+def _warn_of_case_twins(labels: list[str]) -> None:
+    spelling: dict[str, str] = {}
+    for label in labels:
+        if (first := spelling.setdefault(label.casefold(), label)) != label:
+            log.warning("%s and %s differ only in case, and are learnt as two signs", first, label)
+
+
+def _inherit_weights(network: Network, labels: list[str], parent: Recognizer) -> None:
+    """Copy the parent's weights, and in the heads the rows of the labels that both know."""
+    known = parent.token_of
+    shared = {token: known[label] for token, label in enumerate(labels, 1) if label in known}
+    shared[BLANK] = BLANK
+    weights = network.state_dict()
+    for name, weight in parent.network.state_dict().items():
+        if name.startswith("heads."):
+            weights[name][list(shared)] = weight[list(shared.values())]
+        else:
+            weights[name].copy_(weight)
+
+
+def _usable_examples(recognizer: Recognizer, clips: list[Clip]) -> Iterable[Example]:
+    log.info("Reading %d clips", len(clips))
+    for clip in clips:
+        try:
+            frames = recognizer.prepare(clip)
+        except NoSignerError as error:
+            log.warning("%s; left out", error)
+            continue
+        if recognizer.output_length(frames) < frames_needed(clip.glosses):
+            log.warning("%s: too short for its %d glosses; left out", clip, len(clip.glosses))
+        else:
+            yield Example(clip, frames)
+
+
+def _signers(examples: list[Example]) -> set[str]:
+    return {example.clip.signer for example in examples if example.clip.signer is not None}
+
+
+def _announce(training: list[Example], validation: list[Example]) -> None:
+    if not validation:
+        log.warning("too few clips to spare any for validation; keeping the last epoch's weights")
+        return
+    unseen = sorted(_signers(validation) - _signers(training))
+    whose = f"of signers {', '.join(unseen)}" if unseen else "whose signers may be in both sets"
+    log.info("Training on %d clips; validating on %d %s", len(training), len(validation), whose)

@@ -1,0 +1,87 @@
+"""Measure the default sentence recognizer on CopyCat signers left out of training.
+
+python recipes/copycat.py copycat/manifest.csv [--signer S1 ...] [--new-phrases]
+"""
+
+import csv
+import random
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import mean
+from typing import Annotated
+
+import typer
+
+import slr
+from slr.clip import Clip
+from slr.files.manifest import list_clips
+from slr.scoring import EDITS
+
+LEFT_OUT_PHRASES = 8
+PHRASE_SEED = 0
+ROW = "{:<8}{:>7}{:>8}{:>6}{:>6}{:>6}{:>10}"
+
+Phrases = set[tuple[str, ...]]
+
+
+def choose_phrases(clips: list[Clip]) -> Phrases:
+    phrases = sorted({clip.glosses for clip in clips})
+    return set(random.Random(PHRASE_SEED).sample(phrases, min(LEFT_OUT_PHRASES, len(phrases))))
+
+
+def write_fold(manifest: Path, clips: list[Clip], signer: str, left_out: Phrases) -> None:
+    """Test on one signer and train on the others, keeping any left-out phrases for the test."""
+    with manifest.open("w", encoding="utf-8", newline="") as file:
+        rows = csv.writer(file)
+        rows.writerow(["path", "label", "signer", "split", "start", "end", "fps", "aspect"])
+        for clip in clips:
+            is_test = clip.signer == signer
+            if left_out and is_test != (clip.glosses in left_out):
+                continue
+            row = [clip.path.resolve(), " ".join(clip.glosses), clip.signer]
+            split = "test" if is_test else "train"
+            rows.writerow([*row, split, clip.start, clip.end, clip.fps, clip.aspect])
+
+
+def main(
+    manifest: Path,
+    signer: Annotated[
+        list[str] | None, typer.Option(help="A signer to test on; repeatable. Default: each.")
+    ] = None,
+    new_phrases: Annotated[
+        bool, typer.Option("--new-phrases", help="Train without 8 phrases, and score only those.")
+    ] = False,
+    seed: Annotated[int, typer.Option(help="The training seed.")] = 0,
+) -> None:
+    """For each signer, train with default settings on the others and score that signer."""
+    clips = list_clips(manifest)
+    signers = sorted({clip.signer for clip in clips if clip.signer})
+    if not signers or not set(signer or []) <= set(signers):
+        raise slr.SlrError(f"{manifest}: its signers are: {', '.join(signers) or 'not named'}")
+    left_out = choose_phrases(clips) if new_phrases else set()
+    for phrase in sorted(left_out):
+        print("left out:", *phrase)
+
+    print(ROW.format("signer", "words", "WER", "sub", "del", "ins", "train s"), flush=True)
+    rates = []
+    for tested in signer or signers:
+        with tempfile.TemporaryDirectory() as folder:
+            fold = Path(folder, "fold.csv")
+            write_fold(fold, clips, tested, left_out)
+            started = time.perf_counter()
+            recognizer = slr.train("sentences", fold, seed=seed)
+            seconds = round(time.perf_counter() - started)
+            report = recognizer.evaluate(fold)
+        rates.append(report["wer"])
+        edits = [report[edit] for edit in EDITS]
+        print(ROW.format(tested, report["words"], f"{rates[-1]:.2%}", *edits, seconds), flush=True)
+    print(ROW.format("mean", "", f"{mean(rates):.2%}", "", "", "", "").rstrip())
+
+
+if __name__ == "__main__":
+    try:
+        typer.run(main)
+    except slr.SlrError as error:
+        sys.exit(f"error: {error}")
