@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -157,7 +158,7 @@ class Recognizer:
         best = ctc_beam_search(log_probs[None], lengths, beam_size=beam_size, blank=BLANK)[0][0]
         duration = len(frames) / FRAME_RATE
         peaks = [(frame + 0.5) * duration / len(log_probs) for frame in best.frames]
-        edges = [0.0, *((a + b) / 2 for a, b in zip(peaks, peaks[1:], strict=False)), duration]
+        edges = [0.0, *((a + b) / 2 for a, b in pairwise(peaks)), duration]
         segments = [
             Segment(
                 label=self.labels[token - 1],

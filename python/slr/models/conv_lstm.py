@@ -34,7 +34,7 @@ class ConvLSTM(Network):
         blocks: int = 4,
         kernel_size: int = 5,
         hidden_size: int = 48,
-        dropout: float = 0.1,
+        dropout: float = 0.2,
     ) -> None:
         super().__init__()
         self.settings = {
@@ -88,5 +88,5 @@ SYSTEM = System(
     level="sentences",
     features=landmark_features,
     network=ConvLSTM,
-    schedule=Schedule(epochs=48, batch_size=16, learning_rate=4e-3, weight_decay=0.1),
+    schedule=Schedule(epochs=48, batch_size=16, learning_rate=5e-3, weight_decay=0.2),
 )
