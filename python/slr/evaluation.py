@@ -45,9 +45,10 @@ def evaluate(recognizer: Recognizer, data: Path, beam_size: int) -> Report:
         raise NoSignerError(f"{data}: no signer found in any clip")
 
     report = summarise([outcome.pair for outcome in outcomes])
+    seen = {signer.casefold() for signer in recognizer.signers}
     unless_named = None if recognizer.has_unnamed_signers else False
     for signer, figures in report["signers"].items():
-        figures["seen_in_training"] = signer in recognizer.signers or unless_named
+        figures["seen_in_training"] = signer.casefold() in seen or unless_named
     unknown = {gloss for clip in clips for gloss in clip.glosses} - set(recognizer.labels)
     return report | {
         "wrong_sentences": len(clips) - faults.count(None),

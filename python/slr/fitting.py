@@ -63,6 +63,7 @@ def fit(
     total = epochs or max(schedule.epochs, math.ceil(MIN_DEFAULT_STEPS / steps))
     refit_epochs = total // 2 if refit and validation else 0
     history: list[Epoch] = []
+    started = time.perf_counter()
 
     def record(loss: float, wer: float | None) -> None:
         nonlocal started
@@ -71,7 +72,6 @@ def fit(
             progress(history[-1])
         started = time.perf_counter()
 
-    started = time.perf_counter()
     best, best_epoch, best_weights = (math.inf, math.inf), None, None
     for loss in _run_epochs(recognizer, training, total - refit_epochs, align=from_scratch):
         result = _validate(recognizer, validation) if validation else None

@@ -73,7 +73,7 @@ class Recognizer:
             except (KeyError, TypeError, ValueError, RuntimeError) as error:
                 cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
                 raise SlrError(f"its description does not fit its system ({cause})") from None
-        recognizer.network.to(target).eval()
+        recognizer.network.to(target, torch.float32).eval()
         return recognizer
 
     @classmethod

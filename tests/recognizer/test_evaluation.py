@@ -13,8 +13,8 @@ def test_the_report_scores_test_rows_by_signer(recognizer, sentence, save, write
     manifest = write(
         "m.csv",
         "path,label,signer,split\n"
-        "missing.npy,NA,signer1,train\n"
-        f"sentence.npy,{sentence.text.lower()},signer1,test\n"
+        "missing.npy,NA,Signer1,train\n"
+        f"sentence.npy,{sentence.text.lower()},Signer1,test\n"
         "sentence.npy,007 UNKNOWN ÜBER [/red],new,test\n"
         "nobody.npy,NA null,new,test\n",
     )
@@ -22,7 +22,7 @@ def test_the_report_scores_test_rows_by_signer(recognizer, sentence, save, write
     assert (report["count"], report["words"], report["wer"]) == (3, 11, 4 / 11)
     assert (report["substitutions"], report["deletions"], report["insertions"]) == (1, 2, 1)
     signers = {name: (s["wer"], s["seen_in_training"]) for name, s in report["signers"].items()}
-    assert signers == {"signer1": (0, True), "new": (4 / 6, False)}
+    assert signers == {"Signer1": (0, True), "new": (4 / 6, False)}
     assert [clip["fault"] for clip in report["clips"]] == [None, "model", "no_signer"]
     assert report["unknown_glosses"] == ["UNKNOWN"]
     assert report["clips"][0]["text"] == recognizer.recognize(sentence.path).text

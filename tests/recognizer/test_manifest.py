@@ -76,6 +76,11 @@ def test_aspect_may_be_a_ratio(write):
     assert list_clips(write("m.csv", "path,label,aspect\na.npy,A,16:9"))[0].aspect == 16 / 9
 
 
+def test_a_signer_in_another_case_is_the_same_signer(write):
+    clips = list_clips(write("m.csv", "path,label,signer\na,A,Ann\nb,A,ANN\nc,A,"))
+    assert [clip.signer for clip in clips] == ["Ann", "Ann", None]
+
+
 def test_class_folders(tmp_path):
     for name in ("I SEE/a.npy", "007/day 1/b.NPY", "007/._b.npy", "007/notes.txt", "c.npy"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -29,7 +29,7 @@ def track_hands(hands: Array, fps: float) -> Array:
     order of the slots, the unit or the origin, and a mirrored clip gives the mirrored tracks.
     """
     hands = _whole_hands(hands)
-    if _seen(hands).any(axis=1).sum() < MIN_SECONDS_IN_VIEW * fps:
+    if _seen(hands).any(axis=1).sum() / fps < MIN_SECONDS_IN_VIEW:
         raise NoSignerError("no signer found")
     hands = _merge_duplicates(hands / _palm_length(hands))
     swapped = _swapped_frames(hands, fps)

@@ -50,13 +50,14 @@ def _manifest_clips(manifest: Path) -> Iterator[Clip]:
     if repeated := [name for name in COLUMNS if header.count(name) > 1]:
         raise SlrError(f"the header has more than one {repeated[0]!r} column")
     rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    signers: dict[str, str] = {}
     try:
         for row in islice(rows, header_row + 1, None):
             cells = [cell.strip() for cell in row]
             is_header = [cell.lower() for cell in cells] == header
             if any(cells) and not is_header:
                 with blame(f"line {rows.line_num}"):
-                    yield _clip(manifest.parent, header, cells)
+                    yield _clip(manifest.parent, header, cells, signers)
     except csv.Error as error:
         raise SlrError(f"line {rows.line_num}: {error}") from None
 
@@ -76,7 +77,7 @@ def _find_header(text: str) -> tuple[str, int, list[str]]:
     raise SlrError("found no header row with the columns path and label")
 
 
-def _clip(folder: Path, header: list[str], cells: list[str]) -> Clip:
+def _clip(folder: Path, header: list[str], cells: list[str], signers: dict[str, str]) -> Clip:
     if any(cells[len(header) :]):
         raise SlrError(
             f"{len(cells)} cells under {len(header)} columns; quote cells that hold the separator"
@@ -95,4 +96,7 @@ def _clip(folder: Path, header: list[str], cells: list[str]) -> Clip:
     if row.get("aspect"):
         numbers["aspect"] = parse_aspect(row["aspect"])
     path = folder / row["path"].replace("\\", "/")
-    return Clip(path, parse_glosses(row["label"]), row.get("signer") or None, split, **numbers)
+    # "Ann" and "ann" are one signer, spelt as in the first of their rows.
+    name = row.get("signer", "")
+    signer = signers.setdefault(name.casefold(), name) or None
+    return Clip(path, parse_glosses(row["label"]), signer, split, **numbers)

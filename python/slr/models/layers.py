@@ -43,8 +43,8 @@ class Dense(nn.Module):
         self.norm = FrameNorm(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        rows = self.linear(x.flatten(0, -2))
-        return functional.relu(self.norm(rows)).unflatten(0, x.shape[:-1])
+        rows = self.norm(self.linear(x.flatten(0, -2)))
+        return functional.relu(rows).view(*x.shape[:-1], -1)
 
 
 class ChannelDropout(nn.Module):
