@@ -17,8 +17,8 @@ class ConvLSTM(Network):
 
     Every stream (hand) passes through the same encoder, and the streams are joined by their sum
     and difference, so their order does not matter. The convolutions have a CTC head of their own,
-    to which the BiLSTM adds a correction: they see about a second either way, so they must read
-    each sign and cannot recall whole sentences.
+    to which the BiLSTM adds a correction: they see only about a second either way, which pushes
+    the network to read signs rather than recall sentences.
     """
 
     stride = 2
