@@ -4,9 +4,14 @@
 #include "common/backend.h"
 #include "common/isa.h"
 #include "common/python_tensor.h"
+#include "ctc/lattice.h"
+#include "ctc/lattice_op.h"
+#include "ctc/search_cuda.h"
 #include "ctc/search_op.h"
+#include "lp_pool/op.h"
 #include "slim_lstm/cell.h"
 #include "slim_lstm/op.h"
+#include "temporal_conv/op.h"
 
 namespace py = pybind11;
 using namespace slr;
@@ -40,10 +45,24 @@ bool unpack(py::handle source, bool convert, Fields&... fields) {
     bool load(handle source, bool convert) { return unpack(source, convert, __VA_ARGS__); } \
   }
 
+SLR_FROM_TUPLE(Backend, value.cuda, value.threads);
 SLR_FROM_TUPLE(lstm::LayerTensors, value.x, value.h0, value.c0, value.lengths, value.step_offsets,
-               value.weights, value.variant, value.activation, value.forget, value.batch_first);
+               value.variant, value.activation, value.forget, value.batch_first, value.directions,
+               value.save, value.weights);
 SLR_FROM_TUPLE(lstm::Outputs, value.y, value.hn, value.cn, value.saved);
 SLR_FROM_TUPLE(lstm::OutputGradients, value.y, value.saved, value.dy, value.dh, value.dc);
+SLR_FROM_TUPLE(lp_pool::PoolingTensors, value.x, value.y, value.dy, value.dx, value.weights,
+               value.p, value.window, value.stride, value.tanh);
+SLR_FROM_TUPLE(temporal::AlgorithmTensors, value.from_inputs, value.from_taps, value.from_products);
+SLR_FROM_TUPLE(temporal::ConvTensors, value.x, value.lengths, value.weights, value.y,
+               value.first_channel);
+SLR_FROM_TUPLE(temporal::NormTensors, value.x, value.lengths, value.coefficients, value.dy,
+               value.out);
+SLR_FROM_TUPLE(ctc::LatticeTensors, value.logits, value.targets, value.lengths,
+               value.target_lengths, value.blank, value.losses, value.normalisers, value.cells,
+               value.path);
+SLR_FROM_TUPLE(ctc::CudaSearchTensors, value.lm, value.words, value.summaries, value.records,
+               value.beams);
 SLR_FROM_TUPLE(ctc::State, value.first_arc, value.end_arc, value.backoff_state, value.backoff_score,
                value.final_score);
 SLR_FROM_TUPLE(ctc::Arc, value.symbol, value.next_state, value.score);
@@ -65,10 +84,9 @@ void bind_build(py::module_& module) {
   module.def("supported_isas", supported_isas);
   module.def("current_isa", current_isa_name);
   module.def("select_isa", select_isa);
-  module.def("check_lengths", [](const Tensor& lengths, Index limit, const std::string& name) {
-    lengths.require_rank(name.c_str(), 1);
-    check_lengths(lengths.rows<Index>(name.c_str(), Device{}), lengths.sizes[0], limit,
-                  name.c_str());
+  module.def("check_lengths", [](const Tensor& lengths, Index limit) {
+    lengths.require_rank("lengths", 1);
+    check_lengths(lengths.rows<Index>("lengths", Device{}), lengths.sizes[0], limit);
   });
   module.attr("cuda_built") = kCudaBuilt;
   module.attr("cuda_on_host") = kCudaOnHost;
@@ -103,6 +121,35 @@ void bind_beam_search(py::module_& module) {
       .def("partial", &ctc::Stream::partial, WithoutGil())
       .def("finish", &ctc::Stream::finish, WithoutGil());
   module.def("beam_search_cpu", ctc::beam_search_cpu, WithoutGil());
+  module.attr("max_cuda_beam") = ctc::kMaxCudaBeam;
+  module.def("beam_search_cuda_shapes", ctc::beam_search_cuda_shapes);
+  module.def("beam_search_cuda", ctc::beam_search_cuda, WithoutGil());
+  module.def("read_beams", ctc::read_beams, WithoutGil());
+}
+
+void bind_lattice(py::module_& module) {
+  module.def("check_targets", ctc::check_targets);
+  module.def("ctc_scratch_size", ctc::gpu_scratch_size);
+  module.def("ctc_lattice", ctc::run_lattice, WithoutGil());
+  module.def("ctc_loss_gradient", ctc::run_loss_gradient, WithoutGil());
+}
+
+void bind_temporal_conv(py::module_& module) {
+  using temporal::ConvPass, temporal::NormPass;
+  py::enum_<ConvPass>(module, "ConvPass")
+      .value("forward", ConvPass::kForward)
+      .value("input_gradient", ConvPass::kInputGradient)
+      .value("add_to_input", ConvPass::kAddToInput)
+      .value("weight_gradient", ConvPass::kWeightGradient);
+  py::enum_<NormPass>(module, "NormPass")
+      .value("moments", NormPass::kMoments)
+      .value("apply", NormPass::kApply)
+      .value("gradient_sums", NormPass::kGradientSums)
+      .value("gradient", NormPass::kGradient);
+  module.attr("norm_run_frames") = temporal::kRunFrames;
+  module.def("temporal_conv_cpu", temporal::run_conv_cpu, WithoutGil());
+  module.def("unfold_cuda", temporal::run_unfold_cuda, WithoutGil());
+  module.def("temporal_norm", temporal::run_norm, WithoutGil());
 }
 
 }  // namespace
@@ -112,4 +159,7 @@ PYBIND11_MODULE(_C, module) {
   bind_build(module);
   bind_slim_lstm(module);
   bind_beam_search(module);
+  bind_lattice(module);
+  bind_temporal_conv(module);
+  module.def("lp_pool", lp_pool::run, WithoutGil());
 }

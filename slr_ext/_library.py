@@ -1,20 +1,38 @@
-"""What registering any op with ``torch.library`` has in common."""
+"""Registers ops with ``torch.library``, and calls them with the least overhead that is safe."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from slr_ext._native import native
-
-HALF_TYPES = (torch.float16, torch.bfloat16)
+_TWINS = "their twins in slr_ext.reference do"
 
 
 def _refuse_double_backward(context: Any, *gradients: Any) -> NoReturn:
-    raise NotImplementedError(
-        "slr_ext's fused ops do not support double backward; their twins in slr_ext.reference do"
+    raise NotImplementedError(f"slr_ext's fused ops do not support double backward; {_TWINS}")
+
+
+def _remember_nothing(ctx: Any, inputs: Any, output: Any) -> None:
+    pass
+
+
+def needs_gradient(*values: Any) -> bool:
+    """Whether autograd would record an op on these values."""
+    return torch.is_grad_enabled() and any(
+        isinstance(value, Tensor) and value.requires_grad for value in values
+    )
+
+
+def _nothing_is_tracing(tensor: Tensor) -> bool:
+    return (
+        not torch.compiler.is_compiling()
+        and type(tensor) is Tensor
+        and (tensor.is_cpu or tensor.is_cuda)
+        and not torch._C._len_torch_dispatch_stack()
+        and not torch._C._are_functorch_transforms_active()
+        and not torch._C._get_tracing_state()
     )
 
 
@@ -24,62 +42,51 @@ def define_op(
     run: Callable[..., Any],
     fake: Callable[..., Any],
     backward: Callable[..., Any] = _refuse_double_backward,
-    setup_context: Callable[..., None] | None = None,
+    setup_context: Callable[..., None] = _remember_nothing,
 ) -> Callable[..., Any]:
-    """Registers ``torch.ops.slr_ext.<name>``. An op given no backward refuses to have one."""
+    """Registers ``torch.ops.slr_ext.<name>`` and returns a function that calls it.
+
+    In eager mode that function goes around the dispatcher, whose Python layers cost more than a
+    small kernel. An op's first argument is a tensor. A list of tensors can only be its last
+    argument, and then its last result too. An op given no ``backward`` refuses to have one.
+    """
     qualified = f"slr_ext::{name}"
     torch.library.define(qualified, schema, tags=(torch.Tag.pt2_compliant_tag,))
     torch.library.impl(qualified, ("cpu", "cuda"), run)
     torch.library.register_fake(qualified, fake)
     torch.library.register_autograd(qualified, backward, setup_context=setup_context)
-    op: Callable[..., Any] = getattr(torch.ops.slr_ext, name).default
-    return op
+    op = getattr(torch.ops.slr_ext, name).default
+    fixed = len(op._schema.arguments) - 1
+    takes_list = "Tensor[]" in schema.split("->")[0]
+    returns_list = "Tensor[]" in schema.split("->")[1]
+    fixed_results = len(op._schema.returns) - 1
 
+    def spread(values: Any, has_list: bool) -> Any:
+        return (*values[:-1], *values[-1]) if has_list else values
 
-def refuse_forward_mode() -> None:
-    """torch would run a custom op on dual tensors and silently drop their tangents."""
-    if forward_ad._current_level >= 0:
-        raise NotImplementedError(
-            "slr_ext's fused ops do not support forward-mode differentiation; "
-            "their twins in slr_ext.reference do"
-        )
+    def eager_forward(ctx: Any, *flat: Any) -> Any:
+        inputs = (*flat[:fixed], list(flat[fixed:])) if takes_list else flat
+        output = run(*inputs)
+        setup_context(ctx, inputs, output)
+        return spread(output, returns_list)
 
+    def eager_backward(ctx: Any, *gradients: Any) -> Any:
+        return spread(backward(ctx, *gradients), takes_list)
 
-def nothing_is_tracing(tensor: Tensor) -> bool:
-    """Whether a call that needs no gradient may skip the dispatcher, which costs microseconds."""
-    return (
-        not torch.compiler.is_compiling()
-        and type(tensor) is Tensor
-        and not tensor.is_meta
-        and not torch._C._len_torch_dispatch_stack()
-        and not torch._C._are_functorch_transforms_active()
-        and not torch._C._get_tracing_state()
-    )
+    methods = {"forward": staticmethod(eager_forward), "backward": staticmethod(eager_backward)}
+    function: Any = type(name, (torch.autograd.Function,), methods)
 
+    def call(*arguments: Any) -> Any:
+        # torch would run a custom op on dual tensors and silently drop their tangents.
+        if forward_ad._current_level >= 0:
+            raise NotImplementedError(
+                f"slr_ext's fused ops do not support forward-mode differentiation; {_TWINS}"
+            )
+        if not _nothing_is_tracing(arguments[0]):
+            return op(*arguments)
+        if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)):
+            return run(*arguments)
+        flat = function.apply(*spread(arguments, takes_list))
+        return (*flat[:fixed_results], list(flat[fixed_results:])) if returns_list else flat
 
-def autocast_dtype(tensor: Tensor) -> torch.dtype:
-    """The type that autocast gives a layer's result for this input."""
-    if torch._C._is_any_autocast_enabled() and tensor.dtype != torch.float64:
-        device = tensor.device.type
-        if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
-            return torch.get_autocast_dtype(device)
-    return tensor.dtype
-
-
-def dense(tensor: Tensor | None) -> Tensor | None:
-    return None if tensor is None else tensor.contiguous()
-
-
-def as_indices(name: str, values: Tensor | Sequence[int]) -> Tensor:
-    """Lengths or tokens as int64, on whichever device they were given."""
-    tensor = torch.as_tensor(values)
-    if tensor.numel() and (tensor.is_floating_point() or tensor.dtype == torch.bool):
-        raise ValueError(f"{name} must be integers, not {tensor.dtype}")
-    return tensor.long()
-
-
-def lengths_on(like: Tensor, lengths: Tensor, limit: int, name: str = "lengths") -> Tensor:
-    """Checks lengths and moves them to ``like``'s device. Kernels clamp what cannot be checked."""
-    if not (lengths.is_cuda and torch.cuda.is_current_stream_capturing()):
-        native.check_lengths(lengths.cpu().contiguous(), limit, name)
-    return lengths.to(like.device).contiguous()
+    return call

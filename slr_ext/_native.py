@@ -33,6 +33,11 @@ def uses_cuda_kernels(tensor: Tensor) -> bool:
     return tensor.is_cuda or cuda_on_host
 
 
+def backend_for(tensor: Tensor) -> tuple[bool, int]:
+    """The compiled module's Backend. New Python threads do not inherit OpenMP's thread count."""
+    return uses_cuda_kernels(tensor), torch.get_num_threads()
+
+
 def set_instruction_set(name: str) -> None:
     """Makes the CPU kernels use one of ``build_info()["instruction_sets"]``, in every thread."""
     native.select_isa(name)

@@ -1,6 +1,7 @@
-// Which kernels serve a device, given how the module was built.
+// Which kernels serve a call, given how the module was built.
 #pragma once
 
+#include "common/isa.h"
 #include "common/tensor.h"
 
 namespace slr {
@@ -21,16 +22,31 @@ constexpr bool kCudaOnHost = false;
 // Returns an empty string if this module's kernels can run on the current GPU, else the reason.
 std::string probe_cuda();
 
-// with_real_type for CUDA kernels. In a build without them the body is never instantiated.
 template <class Body>
-void with_cuda([[maybe_unused]] const Device& device, [[maybe_unused]] const char* name,
-               [[maybe_unused]] const Tensor& typed, [[maybe_unused]] Body&& body) {
-#ifdef SLR_WITH_CUDA
-  require(device.is_cuda() || kCudaOnHost, "a CUDA kernel was given CPU tensors");
-  with_real_type(name, typed, body);
-#else
-  throw std::runtime_error("slr_ext was built without CUDA: put nvcc on PATH and reinstall it");
-#endif
+void on_cpu(const Device& device, Body&& body) {
+  require(!device.is_cuda(), "a CPU kernel was given CUDA tensors");
+  with_isa(body);
 }
+
+// The body takes an `auto` that it ignores: that way a build without CUDA never instantiates it.
+template <class Body>
+void on_gpu(const Device& device, [[maybe_unused]] Body&& body) {
+  require(device.is_cuda() || kCudaOnHost, "a CUDA kernel was given CPU tensors");
+  if constexpr (kCudaBuilt) {
+    body(0);
+  } else {
+    throw std::runtime_error("slr_ext was built without CUDA: put nvcc on PATH and reinstall it");
+  }
+}
+
+struct Backend {
+  bool cuda;
+  int threads;  // for the CPU kernels
+
+  template <class Cpu, class Cuda>
+  void run(const Device& device, Cpu&& cpu_body, Cuda&& cuda_body) const {
+    cuda ? on_gpu(device, cuda_body) : on_cpu(device, cpu_body);
+  }
+};
 
 }  // namespace slr

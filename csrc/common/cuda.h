@@ -39,6 +39,12 @@ class Gpu {
     return bytes;
   }
 
+  template <class T>
+  void clear(T* data, Index size) const {
+    check_cuda(
+        cudaMemsetAsync(data, 0, size * sizeof(T), static_cast<cudaStream_t>(device_.stream)));
+  }
+
   struct Grid {
     Index blocks;
     int threads;
@@ -64,6 +70,25 @@ class Gpu {
   Device device_;
   int before_ = 0;
 };
+
+__device__ __forceinline__ Index global_thread() {
+  return Index{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+
+// Every lane gets the result.
+template <class T, class Combine>
+__device__ __forceinline__ T warp_fold(T value, Combine combine) {
+  SLR_UNROLL
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
+  }
+  return value;
+}
+
+template <class T>
+__device__ __forceinline__ T warp_sum(T value) {
+  return warp_fold(value, [](T a, T b) { return a + b; });
+}
 
 // The block's Grid::shared_bytes. Kernels declare no other shared memory.
 template <class T>

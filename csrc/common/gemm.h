@@ -12,18 +12,23 @@ namespace slr::SLR_ISA {
 
 // A (depth × width) matrix as strips one vector wide, each contiguous and padded with zeros.
 template <class T>
-class Packed {
+class PackedView {
  public:
-  Packed(Index max_depth, Index width)
-      : width_(width),
-        pitch_(spread_pitch<T>(max_depth * kLanes<T>)),
-        buffer_(max_depth ? strips() * pitch_ : 0) {}
+  PackedView(T* data, Index max_depth, Index width)
+      : data_(data),
+        depth_(max_depth),
+        width_(width),
+        pitch_(spread_pitch<T>(max_depth * kLanes<T>)) {}
+
+  static Index size_for(Index max_depth, Index width) {
+    return max_depth ? ceil_div(width, kLanes<T>) * spread_pitch<T>(max_depth * kLanes<T>) : 0;
+  }
 
   Index depth() const { return depth_; }
   Index width() const { return width_; }
   Index strips() const { return ceil_div(width_, kLanes<T>); }
   Index pitch() const { return pitch_; }
-  T* at(Index strip, Index k) const { return buffer_.data() + strip * pitch_ + k * kLanes<T>; }
+  T* at(Index strip, Index k) const { return data_ + strip * pitch_ + k * kLanes<T>; }
 
   // B[k][n] = row(k)[n]
   template <class Row>
@@ -65,8 +70,17 @@ class Packed {
   }
 
  private:
-  Index depth_ = 0, width_, pitch_;
-  Buffer<T> buffer_;
+  T* data_;
+  Index depth_, width_, pitch_;
+};
+
+// A PackedView with memory of its own.
+template <class T>
+class Packed : Buffer<T>, public PackedView<T> {
+ public:
+  Packed(Index max_depth, Index width)
+      : Buffer<T>(PackedView<T>::size_for(max_depth, width)),
+        PackedView<T>(this->data(), max_depth, width) {}
 };
 
 constexpr int kTileRows = 6;
@@ -104,7 +118,7 @@ struct GemmOptions {
 
 // a(i) and c(i) point to row i of A and of C.
 template <class T, class RowOfA, class RowOfC>
-void gemm(Index rows, RowOfA a, const Packed<T>& b, RowOfC c, GemmOptions options = {}) {
+void gemm(Index rows, RowOfA a, const PackedView<T>& b, RowOfC c, GemmOptions options = {}) {
   constexpr Index kMaxDepth = 1024, kBlockBytes = 128 << 10;  // a block of B stays in L2
   if (rows == 0) return;
   // Rows are dealt evenly: a last tile of one or two would wait on its own multiply-adds.

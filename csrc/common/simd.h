@@ -96,6 +96,20 @@ SLR_INLINE void store(T* to, Vec<T> value, int count) {
 #endif
 }
 
+// Zeroes the lanes that a load of as many lanes would not touch.
+template <class V>
+SLR_INLINE V keep(V value, Whole) {
+  return value;
+}
+
+template <class V>
+SLR_INLINE V keep(V value, int count) {
+  V lane_numbers = {};
+  for (unsigned lane = 0; lane < sizeof value / sizeof value[0]; ++lane) lane_numbers[lane] = lane;
+  return lane_numbers < static_cast<std::remove_reference_t<decltype(value[0])>>(count) ? value
+                                                                                        : V{};
+}
+
 // Calls body(offset, Whole{}) for each whole vector in [0, size), then body(offset, count).
 template <class T, class Body>
 SLR_INLINE void for_each_vector(Index size, Body&& body) {

@@ -24,10 +24,11 @@ std::string describe(const Index* begin, const Index* end) {
 
 }  // namespace
 
-void Tensor::check_dense(const char* name, DType expected, const Device& on, Shape shape) const {
+void Tensor::check_dense(const char* name, DType expected, const Device& on, const Index* shape,
+                         std::size_t axes) const {
   check_strides(name, expected, on, rank);
-  if (!std::equal(shape.begin(), shape.end(), sizes, sizes + rank)) {
-    refuse(name, " must have shape ", describe(shape.begin(), shape.end()), ", not ",
+  if (!std::equal(shape, shape + axes, sizes, sizes + rank)) {
+    refuse(name, " must have shape ", describe(shape, shape + axes), ", not ",
            describe(sizes, sizes + rank));
   }
 }

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 #include "common/portable.h"
 
@@ -59,7 +60,13 @@ struct Tensor {
   // The data, after checking that it is a contiguous array of T of this shape on this device.
   template <class T>
   T* dense(const char* name, const Device& on, Shape shape) const {
-    check_dense(name, dtype_of<T>(), on, shape);
+    check_dense(name, dtype_of<T>(), on, shape.begin(), shape.size());
+    return static_cast<T*>(data);
+  }
+
+  template <class T>
+  T* dense(const char* name, const Device& on, const std::vector<Index>& shape) const {
+    check_dense(name, dtype_of<T>(), on, shape.data(), shape.size());
     return static_cast<T*>(data);
   }
 
@@ -80,7 +87,8 @@ struct Tensor {
   }
 
  private:
-  void check_dense(const char* name, DType expected, const Device& on, Shape shape) const;
+  void check_dense(const char* name, DType expected, const Device& on, const Index* shape,
+                   std::size_t axes) const;
   void check_strides(const char* name, DType expected, const Device& on, int dense_axes) const;
 };
 

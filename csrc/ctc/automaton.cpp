@@ -1,5 +1,7 @@
 #include "ctc/automaton.h"
 
+#include <algorithm>
+
 #include "common/tensor.h"
 
 namespace slr::ctc {
@@ -19,6 +21,16 @@ Automaton::Automaton(const std::vector<int>& symbol_of_token, const std::vector<
              is_score(state.backoff_score) && is_score(state.final_score);
   }
   require(sound, "the automaton has an index out of range or a score that is NaN or +inf");
+
+  std::vector<double> limits;
+  for (const State& state : states) {
+    double limit =
+        state.backoff_state < 0 ? -HUGE_VAL : state.backoff_score + limits[state.backoff_state];
+    for (int arc = state.first_arc; arc < state.end_arc; ++arc)
+      limit = std::max<double>(limit, arcs[arc].score);
+    limits.push_back(limit);
+    score_limit_ = std::max(score_limit_, limit);
+  }
 
   const auto append = [&](const auto& array) {
     const char* const begin = reinterpret_cast<const char*>(array.data());

@@ -66,6 +66,8 @@ class Automaton {
             const std::vector<Arc>& arcs, int start);
 
   Index tokens() const { return tokens_; }
+  // No transition scores more. Positive back-off weights can lift this above zero.
+  double score_limit() const { return score_limit_; }
   const std::vector<char>& bytes() const { return bytes_; }
 
   // `copy` is bytes(), wherever it now lives.
@@ -78,6 +80,7 @@ class Automaton {
  private:
   Index tokens_, states_;
   int start_;
+  double score_limit_ = 0;
   std::vector<char> bytes_;
 };
 

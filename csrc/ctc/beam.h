@@ -17,6 +17,7 @@ struct SearchSettings {
   // Once the beam has been full, candidates below this share of the nbest-th are dropped.
   double keep_ratio;
   double lm_weight, insertion_bonus;
+  double log_factor_limit;  // of an Extension
   AutomatonView lm, words;
 };
 
@@ -134,7 +135,7 @@ struct Frame {
 
   // No token with a lower log-probability can grow a prefix of `mass` to `floor`.
   SLR_INLINE double token_cutoff(double mass, double floor) const {
-    return log(floor / mass) + shift - settings.insertion_bonus - 1e-4;
+    return log(floor / mass) + shift - settings.log_factor_limit - 1e-4;
   }
 
   SLR_INLINE Stay stay(const Prefix* beam, int slot, double last_probability) const {

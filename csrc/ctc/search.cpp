@@ -89,7 +89,7 @@ void refuse_frame(Fault fault, Index time) {
 
 Search::Search(const SearchSettings& settings)
     : settings_(settings),
-      most_growth_(std::exp(settings.insertion_bonus)),
+      most_growth_(std::exp(settings.log_factor_limit)),
       lm_start_(settings.lm.start),
       beam_{empty_prefix(settings)} {
   link_parents();

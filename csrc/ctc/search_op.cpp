@@ -3,9 +3,30 @@
 #include <climits>
 #include <utility>
 
+#include "common/backend.h"
 #include "common/threads.h"
+#include "ctc/search_cuda.h"
 
 namespace slr::ctc {
+namespace {
+
+constexpr Index kWord = sizeof(Index);
+
+SearchSettings batch_settings(const Tensor& log_probs, const SearchOptions& options) {
+  log_probs.require_rank("log_probs (batch, time, tokens)", 3);
+  return options.settings(log_probs.sizes[2]);
+}
+
+template <class Body>
+void naming_item(Index item, Body&& body) {
+  try {
+    body();
+  } catch (const std::invalid_argument& error) {
+    refuse("item ", item, ": ", error.what());
+  }
+}
+
+}  // namespace
 
 SearchSettings SearchOptions::settings(Index tokens) const {
   constexpr double kMaxWeight = 100;  // keeps one token's factor far inside a double's range
@@ -21,6 +42,9 @@ SearchSettings SearchOptions::settings(Index tokens) const {
           ", not ", lm_weight);
   require(std::abs(insertion_bonus) <= kMaxWeight, "insertion_bonus must be within ±", kMaxWeight,
           ", not ", insertion_bonus);
+  const double log_factor_limit = insertion_bonus + (lm ? lm_weight * lm->score_limit() : 0);
+  require(log_factor_limit <= 4 * kMaxWeight,
+          "the language model's back-off weights are too large");
   const auto view = [&](const char* name, const Automaton* automaton) {
     if (!automaton) return AutomatonView{};
     require(automaton->tokens() == tokens, "the ", name, "'s vocabulary has ", automaton->tokens(),
@@ -34,15 +58,15 @@ SearchSettings SearchOptions::settings(Index tokens) const {
           std::exp(-beam_threshold),
           lm_weight,
           insertion_bonus,
+          log_factor_limit,
           view("language model", lm.get()),
           view("word list", words.get())};
 }
 
 std::vector<NBest> beam_search_cpu(const Tensor& log_probs, const Tensor& lengths,
                                    const SearchOptions& options, int threads) {
-  log_probs.require_rank("log_probs (batch, time, tokens)", 3);
+  const SearchSettings settings = batch_settings(log_probs, options);
   const Index batch = log_probs.sizes[0], steps = log_probs.sizes[1], tokens = log_probs.sizes[2];
-  const SearchSettings settings = options.settings(tokens);
   const Index* const length = lengths.dense_or_null<Index>("lengths", Device{}, {batch});
   check_lengths(length, batch, steps);
 
@@ -52,15 +76,75 @@ std::vector<NBest> beam_search_cpu(const Tensor& log_probs, const Tensor& length
     const double work = double(batch) * steps * (tokens + 200 * settings.beam_size);
     parallel_for(batch, threads_for(work, threads), [&](Index item) {
       Search search(settings);
-      try {
+      naming_item(item, [&] {
         search.advance(data + item * log_probs.strides[0], length ? length[item] : steps,
                        log_probs.strides[1]);
-      } catch (const std::invalid_argument& error) {
-        refuse("item ", item, ": ", error.what());
-      }
+      });
       results[item] = search.hypotheses(true);
     });
   });
+  return results;
+}
+
+std::vector<std::vector<Index>> beam_search_cuda_shapes(const Tensor& log_probs,
+                                                        const SearchOptions& options) {
+  const Index beam_size = batch_settings(log_probs, options).beam_size;
+  const Index batch = log_probs.sizes[0], steps = log_probs.sizes[1];
+  require(beam_size <= kMaxCudaBeam && steps < INT_MAX / beam_size,
+          "the beam is too wide or the sequence too long for the GPU");
+  return {{batch, steps, sizeof(FrameSummary) / kWord},
+          {batch, steps * beam_size, sizeof(Record) / kWord},
+          {batch, final_beam_bytes(beam_size) / kWord}};
+}
+
+void beam_search_cuda(const Tensor& log_probs, const Tensor& lengths, const SearchOptions& options,
+                      const CudaSearchTensors& tensors) {
+  const Device& device = log_probs.device;
+  const auto shapes = beam_search_cuda_shapes(log_probs, options);
+  const auto view = [&](const Automaton* automaton, const Tensor& copy) {
+    if (!automaton) return AutomatonView{};
+    const Index size = automaton->bytes().size() / sizeof(int);
+    return automaton->view(copy.dense<int>("an automaton", device, {size}));
+  };
+  with_real_type("log_probs", log_probs, [&](auto real) {
+    CudaSearch<decltype(real)> search{};
+    search.settings = batch_settings(log_probs, options);
+    search.settings.lm = view(options.lm.get(), tensors.lm);
+    search.settings.words = view(options.words.get(), tensors.words);
+    search.batch = log_probs.sizes[0];
+    search.lengths = {lengths.dense_or_null<Index>("lengths", device, {search.batch}),
+                      log_probs.sizes[1]};
+    search.log_probs = log_probs.rows<decltype(real)>("log_probs", device);
+    search.item_stride = log_probs.strides[0];
+    search.frame_stride = log_probs.strides[1];
+    search.summaries = reinterpret_cast<FrameSummary*>(
+        tensors.summaries.dense<Index>("summaries", device, shapes[0]));
+    search.records =
+        reinterpret_cast<Record*>(tensors.records.dense<Index>("records", device, shapes[1]));
+    search.final_beams =
+        reinterpret_cast<char*>(tensors.beams.dense<Index>("beams", device, shapes[2]));
+    on_gpu(device, [&](auto) { search_cuda(search, device); });
+  });
+}
+
+std::vector<NBest> read_beams(const Tensor& beams, const Tensor& records,
+                              const SearchOptions& options, Index tokens) {
+  const SearchSettings settings = options.settings(tokens);
+  const Index batch = beams.sizes[0], pitch = final_beam_bytes(settings.beam_size) / kWord;
+  const Index used = records.sizes[1];
+  const Index* const words = beams.dense<Index>("beams", Device{}, {batch, pitch});
+  const auto* const all_records = reinterpret_cast<const Record*>(
+      records.dense<Index>("records", Device{}, {batch, used, sizeof(Record) / kWord}));
+  std::vector<NBest> results;
+  for (Index item = 0; item < batch; ++item) {
+    const auto* const last = reinterpret_cast<const FinalBeam*>(words + item * pitch);
+    if (last->fault != Fault::kNone) {
+      naming_item(item, [&] { refuse_frame(last->fault, last->fault_time); });
+    }
+    const Beam beam{reinterpret_cast<const Prefix*>(last + 1), last->size,
+                    all_records + item * used, last->log_scale, settings.lm.start};
+    results.push_back(best_hypotheses(settings, beam, true));
+  }
   return results;
 }
 

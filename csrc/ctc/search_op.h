@@ -27,6 +27,20 @@ using NBest = std::vector<Hypothesis>;
 std::vector<NBest> beam_search_cpu(const Tensor& log_probs, const Tensor& lengths,
                                    const SearchOptions& options, int threads);
 
+// The GPU's search takes three calls: for the shapes of its int64 buffers, to run, and to read the
+// hypotheses from CPU copies of `beams` and of the records that were used.
+struct CudaSearchTensors {
+  Tensor lm, words;  // the automata's bytes, or absent
+  Tensor summaries, records, beams;
+};
+
+std::vector<std::vector<Index>> beam_search_cuda_shapes(const Tensor& log_probs,
+                                                        const SearchOptions& options);
+void beam_search_cuda(const Tensor& log_probs, const Tensor& lengths, const SearchOptions& options,
+                      const CudaSearchTensors& tensors);
+std::vector<NBest> read_beams(const Tensor& beams, const Tensor& records,
+                              const SearchOptions& options, Index tokens);
+
 // A search that takes its frames in chunks, and commits every `commit_every` frames.
 class Stream {
  public:

@@ -88,8 +88,10 @@ struct StepRecord {
   V c, previous_c, previous_h;
 };
 
-template <class Math, class V>
+template <class Math>
 struct CellMath {
+  using V = typename Math::V;
+
   Cell cell;
   Activation activation;
 

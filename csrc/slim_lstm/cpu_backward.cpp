@@ -95,7 +95,7 @@ class BackwardWorker : Worker<T> {
   __attribute__((noinline)) void step_back(const Block& block, Index step, Index first,
                                            Index running) {
     static constexpr Cell cell = kVariants[kVariant].cell;
-    const CellMath<SimdMath, Vec<T>> math{cell, layer_.activation};
+    const CellMath<SimdMath<T>> math{cell, layer_.activation};
     const Index hidden = layer_.hidden, c_offset = cell.products().count() * hidden;
     const Unit<Vec<T>>* const table = this->table_.data();
     Unit<Vec<T>>* const unit_gradients = chunk_unit_gradients_.data();

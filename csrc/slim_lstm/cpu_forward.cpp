@@ -120,7 +120,7 @@ class ForwardWorker : Worker<T> {
   __attribute__((noinline)) void apply_gates(const Block& block, Index first, Index running,
                                              const T* const* previous_h) const {
     static constexpr Cell cell = kVariants[kVariant].cell;
-    const CellMath<SimdMath, Vec<T>> math{cell, layer_.activation};
+    const CellMath<SimdMath<T>> math{cell, layer_.activation};
     const Index width = units_.size(), hidden = layer_.hidden;
     const Unit<Vec<T>>* const table = this->table_.data();
 

@@ -152,7 +152,7 @@ class Worker {
   // Fills table_ with the vector parameters of this thread's units.
   void load_units(int direction) {
     const Cell cell = layer_.cell;
-    const CellMath<SimdMath, Vec<T>> math{cell, layer_.activation};
+    const CellMath<SimdMath<T>> math{cell, layer_.activation};
     const Weights<T>& weights = layer_.weights[direction];
     for_each_vector<T>(units_.size(), [&](Index at, auto lanes) {
       const auto read = [&](const T* values, GateSet gates, int gate) {

@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(kScanThreads) scan(const Pass pass) {
   using T = typename Pass::Real;
   constexpr int kAhead = 4;  // turns whose loads are in flight together
   const auto& layer = pass.layer;
-  const Index thread = Index{blockIdx.x} * kScanThreads + threadIdx.x;
+  const Index thread = global_thread();
   const Index sequence = thread / layer.hidden, batch = layer.layout.batch;
   if (sequence >= layer.directions * batch) return;
   const int unit = static_cast<int>(thread % layer.hidden);
@@ -53,7 +53,7 @@ struct alignas(16) Quad {
 // the first kHeld Quads in registers and the rest in shared memory.
 template <class Pass>
 struct Persistent {
-  static constexpr int kHeld = sizeof(typename Pass::Real) == 4 ? 12 : 1;
+  static constexpr int kHeld = sizeof(typename Pass::Real) == 4 ? 10 : 1;
 
   Pass pass;
   int parts, quads;

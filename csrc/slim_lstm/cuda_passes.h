@@ -9,14 +9,10 @@
 #pragma once
 
 #include "common/cuda.h"
+#include "common/device_math.h"
 #include "slim_lstm/layer.h"
 
 namespace slr::lstm {
-
-struct DeviceMath {
-  static SLR_INLINE float tanh(float x) { return ::tanhf(x); }
-  static SLR_INLINE double tanh(double x) { return ::tanh(x); }
-};
 
 struct Strand {
   int direction;
@@ -42,7 +38,7 @@ __device__ __forceinline__ Weights<T> weights_of(const Layer<T>& layer, int dire
 template <class T>
 __device__ __forceinline__ Unit<T> load_unit(const Layer<T>& layer, int direction, int unit) {
   const Cell& cell = layer.cell;
-  const CellMath<DeviceMath, T> math{cell, layer.activation};
+  const CellMath<DeviceMath<T>> math{cell, layer.activation};
   const Weights<T> weights = weights_of(layer, direction);
   Unit<T> result;
   SLR_UNROLL
@@ -117,7 +113,7 @@ struct ForwardPass {
                                           const Inputs& inputs, Sum sum, State& state,
                                           T* emitted) const {
     const Cell& cell = layer.cell;
-    const CellMath<DeviceMath, T> math{cell, layer.activation};
+    const CellMath<DeviceMath<T>> math{cell, layer.activation};
     T gates[kGates];
     SLR_UNROLL
     for (int gate = 0; gate < kGates; ++gate) {
@@ -226,7 +222,7 @@ struct BackwardPass {
     if (cell.dense.count() && turn > 0) state.dh += sum(0);
     if (turn == strand.length) return;
 
-    const CellMath<DeviceMath, T> math{cell, layer.activation};
+    const CellMath<DeviceMath<T>> math{cell, layer.activation};
     T dz[kGates];
     state.dh += inputs.dy;
     math.step_back(state.unit, inputs.step, state.dh, state.dc, dz, state.unit_gradient);

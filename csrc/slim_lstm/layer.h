@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/isa.h"
+#include "common/lengths.h"
 #include "common/tensor.h"
 #include "slim_lstm/cell.h"
 
@@ -18,11 +19,7 @@ struct Layout {
   const Index* lengths;       // (B), or null if all are T
   const Index* step_offsets;  // (T) for a packed sequence, or null
 
-  // Clamped, because lengths on a GPU cannot be checked while a graph is being captured.
-  SLR_INLINE Index length(Index item) const {
-    if (!lengths) return steps;
-    return lengths[item] < 0 ? 0 : lengths[item] > steps ? steps : lengths[item];
-  }
+  SLR_INLINE Index length(Index item) const { return Lengths{lengths, steps}[item]; }
 
   SLR_INLINE Index row(Index time, Index item) const {
     return (step_offsets ? step_offsets[time] : time * step_stride) + item * item_stride;

@@ -92,12 +92,12 @@ void read_layer(const LayerTensors& tensors, const Tensor& sized_state, const Te
                 Layer<T>& layer) {
   const Device& device = tensors.x.device;
   sized_state.require_rank("the state", 3);
-  require(sized_state.sizes[0] == 1 || sized_state.sizes[0] == 2, "a layer has 1 or 2 directions");
+  require(tensors.directions == 1 || tensors.directions == 2, "a layer has 1 or 2 directions");
   layer.variant = find_variant(tensors.variant);
   layer.cell = kVariants[layer.variant].cell;
   layer.activation = find_activation(tensors.activation);
   layer.forget = static_cast<T>(tensors.forget);
-  layer.directions = static_cast<int>(sized_state.sizes[0]);
+  layer.directions = static_cast<int>(tensors.directions);
   layer.layout = read_layout(tensors, sized_state.sizes[1]);
   layer.hidden = sized_state.sizes[2];
   layer.inputs = tensors.x.sizes[tensors.x.rank - 1];
@@ -115,7 +115,7 @@ Forward<T> read_forward(const LayerTensors& tensors, const Outputs& outputs) {
   read_layer(tensors, outputs.hn, outputs.y, layer);
   layer.hn = state("hn", outputs.hn, layer, device);
   layer.cn = state("cn", outputs.cn, layer, device);
-  if (outputs.saved.present) {
+  if (tensors.save) {
     layer.saved = blocks("saved", outputs.saved, layer, device, layer.cell.saved_blocks());
   }
   return layer;
@@ -134,18 +134,16 @@ void read_backward(const LayerTensors& tensors, const OutputGradients& from, Bac
 }  // namespace
 
 void run_forward_cpu(const LayerTensors& tensors, const Outputs& outputs, int threads) {
-  require(!tensors.x.device.is_cuda(), "a CPU kernel was given CUDA tensors");
   with_real_type("the input", tensors.x, [&](auto real) {
     using T = decltype(real);
     Forward<T> layer = read_forward<T>(tensors, outputs);
     layer.x = sequence<T>("the input", tensors.x, tensors.x, layer.inputs);
-    with_isa([&](auto isa) { forward_cpu<isa()>(layer, threads); });
+    on_cpu(tensors.x.device, [&](auto isa) { forward_cpu<isa()>(layer, threads); });
   });
 }
 
 void run_backward_cpu(const LayerTensors& tensors, const OutputGradients& from, const Tensor& dx,
                       const std::vector<Tensor>& weight_gradients, int threads) {
-  require(!tensors.x.device.is_cuda(), "a CPU kernel was given CUDA tensors");
   with_real_type("the input", tensors.x, [&](auto real) {
     using T = decltype(real);
     CpuBackward<T> layer{};
@@ -154,17 +152,17 @@ void run_backward_cpu(const LayerTensors& tensors, const OutputGradients& from, 
     if (dx.present) layer.dx = sequence<T>("dx", dx, tensors.x, layer.inputs);
     require(weight_gradients.size() == tensors.weights.size(), "each weight needs a gradient");
     read_weights(weight_gradients, layer, tensors.x.device, layer.gradients);
-    with_isa([&](auto isa) { backward_cpu<isa()>(layer, threads); });
+    on_cpu(tensors.x.device, [&](auto isa) { backward_cpu<isa()>(layer, threads); });
   });
 }
 
 void run_forward_cuda(const LayerTensors& tensors, const Outputs& outputs,
                       const Tensor& projection) {
   const Device& device = tensors.x.device;
-  with_cuda(device, "the input", outputs.y, [&](auto real) {
+  with_real_type("the weights", outputs.y, [&](auto real) {
     auto layer = read_forward<decltype(real)>(tensors, outputs);
     layer.x = blocks("the projection", projection, layer, device, layer.cell.input.count());
-    forward_cuda(layer, device);
+    on_gpu(device, [&](auto) { forward_cuda(layer, device); });
   });
 }
 
@@ -172,7 +170,7 @@ void run_backward_cuda(const LayerTensors& tensors, const OutputGradients& from,
                        const Tensor& dense_transposed, const Tensor& dz, const Tensor& previous_h,
                        const Tensor& unit_gradients) {
   const Device& device = tensors.x.device;
-  with_cuda(device, "y", from.y, [&](auto real) {
+  with_real_type("y", from.y, [&](auto real) {
     using T = decltype(real);
     CudaBackward<T> layer{};
     read_backward(tensors, from, layer);
@@ -188,7 +186,7 @@ void run_backward_cuda(const LayerTensors& tensors, const OutputGradients& from,
         unit_gradients.dense<T>("unit gradients", device,
                                 {layer.directions, layer.layout.batch,
                                  (cell.diagonal.count() + cell.bias.count()) * hidden});
-    backward_cuda(layer, device);
+    on_gpu(device, [&](auto) { backward_cuda(layer, device); });
   });
 }
 

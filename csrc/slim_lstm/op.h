@@ -12,7 +12,8 @@ namespace slr::lstm {
 struct LayerTensors {
   std::string variant, activation;
   double forget;
-  bool batch_first;
+  bool batch_first, save;
+  Index directions;
   Tensor x;  // (T, B, I), (B, T, I), or (N, I) with step_offsets
   Tensor h0, c0, lengths, step_offsets;
   std::vector<Tensor> weights;  // for each direction, those it has of input, dense, diagonal, bias

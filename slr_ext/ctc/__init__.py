@@ -1,1 +1,1 @@
-"""Connectionist temporal classification: decoding, and the models that guide it."""
+"""Connectionist temporal classification: the loss, alignment, decoding, and models to guide it."""

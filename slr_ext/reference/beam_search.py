@@ -6,13 +6,27 @@ from collections import defaultdict
 import numpy as np
 from torch import Tensor
 
+from slr_ext.ctc.beam_search import DEFAULT_LM_WEIGHT
+from slr_ext.ctc.ngram import NgramLM
+
 Prefix = tuple[int, ...]
 
 
 def ctc_beam_search(
-    log_probs: Tensor, *, beam_size: int = 10, blank: int = 0
+    log_probs: Tensor,
+    *,
+    beam_size: int = 10,
+    blank: int = 0,
+    lm: NgramLM | None = None,
+    lm_weight: float = DEFAULT_LM_WEIGHT,
+    insertion_bonus: float = 0.0,
 ) -> list[tuple[list[int], float]]:
     """The final beam for one sequence (T, V), as (tokens, score), best first."""
+
+    def score_of(prefix: Prefix, parts: list[float], ended: bool = False) -> float:
+        lm_score = sum(lm.scores(prefix)[: len(prefix) + ended]) if lm else 0
+        return float(np.logaddexp(*parts)) + lm_weight * lm_score + insertion_bonus * len(prefix)
+
     beam: dict[Prefix, list[float]] = {(): [0.0, -math.inf]}  # ends in blank, ends in a token
     for frame in log_probs.tolist():
         grown: dict[Prefix, list[float]] = defaultdict(lambda: [-math.inf, -math.inf])
@@ -28,5 +42,6 @@ def ctc_beam_search(
             for target, ending, score in ways:
                 if score > -math.inf:
                     grown[target][ending] = np.logaddexp(grown[target][ending], score)
-        beam = dict(sorted(grown.items(), key=lambda entry: -np.logaddexp(*entry[1]))[:beam_size])
-    return [(list(prefix), float(np.logaddexp(*parts))) for prefix, parts in beam.items()]
+        beam = dict(sorted(grown.items(), key=lambda entry: -score_of(*entry))[:beam_size])
+    final = [(list(prefix), score_of(prefix, parts, ended=True)) for prefix, parts in beam.items()]
+    return sorted(final, key=lambda hypothesis: -hypothesis[1])

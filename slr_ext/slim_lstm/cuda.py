@@ -9,16 +9,9 @@ import torch
 from torch import Tensor
 
 from slr_ext._native import native
+from slr_ext._tensors import multiply
 from slr_ext.slim_lstm.cells import cell_of
 from slr_ext.slim_lstm.layer import Layer
-
-
-def _multiply(a: Tensor, b: Tensor, precision: torch.dtype, out: Tensor) -> None:
-    # Writing through out= also keeps an enclosing autocast from changing the type.
-    product = out if precision == out.dtype else torch.empty_like(out, dtype=precision)
-    torch.mm(a.to(precision), b.to(precision), out=product)
-    if product is not out:
-        out.copy_(product)
 
 
 def _of_direction(layer: Layer, tensors: Sequence[Tensor], direction: int) -> Sequence[Tensor]:
@@ -26,17 +19,16 @@ def _of_direction(layer: Layer, tensors: Sequence[Tensor], direction: int) -> Se
     return tensors[direction * count : (direction + 1) * count]
 
 
-def forward(layer: Layer, outputs: tuple[Tensor, Tensor, Tensor, Tensor | None]) -> None:
+def forward(layer: Layer, outputs: tuple[Tensor, Tensor, Tensor, Tensor]) -> None:
     y, _, _, saved = outputs
     x = layer.x.flatten(0, -2)
     projection = y.new_empty(layer.directions, len(x), layer.weights[0].size(0))
     for direction in range(layer.directions):
         weight = _of_direction(layer, layer.weights, direction)[0]
-        _multiply(x, weight.T, x.dtype, projection[direction])
+        multiply(x, weight.T, x.dtype, projection[direction])
     if layer.lengths is not None and layer.packing is None:
         y.zero_()
-        if saved is not None:
-            saved.zero_()
+        saved.zero_()
     native.lstm_forward_cuda(layer, outputs, projection)
 
 
@@ -72,13 +64,12 @@ def backward(
     for direction in range(directions):
         input_gradient, *vectors = _of_direction(layer, weight_gradients, direction)
         dz_input = dz[direction].narrow(1, first_input, len(cell.input) * hidden).to(x.dtype)
-        _multiply(dz_input.T, x, x.dtype, input_gradient)
+        multiply(dz_input.T, x, x.dtype, input_gradient)
         if previous_h is not None:
-            _multiply(dz[direction].T, previous_h[direction], x.dtype, vectors.pop(0))
+            multiply(dz[direction].T, previous_h[direction], x.dtype, vectors.pop(0))
         start = 0
         for vector in vectors:
             torch.sum(unit_sums[direction].narrow(1, start, len(vector)), 0, out=vector)
             start += len(vector)
         if dx is not None:
-            rows, weight = dx.flatten(0, -2), weights[direction][0].to(x.dtype)
-            rows.addmm_(dz_input, weight, beta=direction)  # beta 0 ignores what was there
+            multiply(dz_input, weights[direction][0], x.dtype, dx.flatten(0, -2), add=direction > 0)

@@ -1,61 +1,66 @@
 """One layer's arguments, and the tensors that its passes fill."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from slr_ext._library import dense, lengths_on
+from slr_ext._tensors import dense, lengths_on
 from slr_ext.slim_lstm.cells import cell_of
 
 
 class Layer(NamedTuple):
-    """The op's arguments. The compiled module reads the first ten, in this order."""
+    """The op's arguments, in the order in which the compiled module reads them."""
 
     x: Tensor  # (T, B, I), (B, T, I) or packed (N, I); may be a half type
     h0: Tensor | None  # (D, B, H)
     c0: Tensor | None
     lengths: Tensor | None
     packing: Tensor | None  # a PackedSequence's batch_sizes; for the kernels, each step's first row
-    weights: Sequence[Tensor]  # for each direction: weight_ih, [weight_hh], [weight_diag], [bias]
     variant: str
     activation: str
     forget: float
     batch_first: bool
     directions: int
+    save: bool  # what the backward pass needs
+    weights: Sequence[Tensor]  # for each direction: weight_ih, [weight_hh], [weight_diag], [bias]
 
-    def for_kernels(self) -> "Layer":
-        """The same layer with contiguous tensors, and its lengths checked and on x's device."""
-        x, h0, c0, lengths, packing, weights, *settings = self
-        if not weights or weights[0].dim() != 2 or self.directions not in (1, 2):
-            raise ValueError("a layer needs one or two directions, each starting with weight_ih")
-        if x.dim() != (3 if packing is None else 2) or x.size(-1) != weights[0].size(1):
+    @staticmethod
+    def for_kernels(*arguments: Any) -> "Layer":
+        """The layer with contiguous tensors, and its lengths checked and on x's device."""
+        x, h0, c0, lengths, packing, *settings, weights = arguments
+        inputs = weights[0].shape[1:] if weights else ()
+        if x.dim() != (3 if packing is None else 2) or x.shape[-1:] != inputs:
             raise ValueError(
-                f"the input must be (time, batch, {weights[0].size(1)}), or (batch, time, "
-                f"{weights[0].size(1)}) with batch_first, not {tuple(x.shape)}"
+                f"the input must have axes for time and batch, then {tuple(inputs)} for features, "
+                f"but its shape is {tuple(x.shape)}"
             )
         if packing is not None:
             lengths, packing = _unpack(packing, x)
         elif lengths is not None:
-            lengths = lengths_on(x, lengths, x.size(int(self.batch_first)))
+            lengths = lengths_on(x, lengths, x.size(int(Layer(*arguments).batch_first)))
         weights = [weight.contiguous() for weight in weights]
-        return Layer(x.contiguous(), dense(h0), dense(c0), lengths, packing, weights, *settings)  # type: ignore[arg-type]
+        return Layer._make(
+            (x.contiguous(), dense(h0), dense(c0), lengths, packing, *settings, weights)
+        )
 
     def batch_size(self) -> int:
         if self.packing is not None and self.lengths is not None:
             return self.lengths.numel()
-        return self.x.size(int(not self.batch_first))
+        return self.x.shape[not self.batch_first]
 
-    def new_outputs(self, batch: int, save: bool) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
-        """Uninitialised y, hn, cn and, if ``save``, what the backward pass will need."""
+    def new_outputs(self, batch: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Uninitialised y, hn, cn and saved."""
         cell, directions, like = cell_of(self.variant), self.directions, self.weights[0]
-        hidden = like.size(0) // len(cell.input)
-        rows = self.x.shape[:-1]
+        hidden = like.shape[0] // len(cell.input)
+        *rows, inputs = self.x.shape
         hn = like.new_empty(directions, batch, hidden)
-        saved = None
-        if save:
-            saved = like.new_empty(directions, rows.numel(), (len(cell.products) + 1) * hidden)
+        if self.save:
+            blocks = len(cell.products) + 1
+            saved = like.new_empty(directions, self.x.numel() // inputs, blocks * hidden)
+        else:
+            saved = like.new_empty(0)
         return like.new_empty(*rows, directions * hidden), hn, torch.empty_like(hn), saved
 
 

@@ -1,16 +1,15 @@
 """``SlimLSTM``: parameters, stacking and the calling conventions of ``nn.LSTM``."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from slr_ext._library import HALF_TYPES, as_indices, autocast_dtype
+from slr_ext._library import needs_gradient
+from slr_ext._tensors import HALF_TYPES, Indices, as_indices, autocast_dtype
 from slr_ext.slim_lstm.cells import ACTIVATIONS, cell_of
-from slr_ext.slim_lstm.layer import Layer
 from slr_ext.slim_lstm.op import run_layer
 
 Sequences = TypeVar("Sequences", Tensor, PackedSequence)
@@ -137,7 +136,7 @@ class SlimLSTM(nn.Module):
         self,
         input: Sequences,
         hx: State | None = None,
-        lengths: Tensor | Sequence[int] | None = None,
+        lengths: Indices | None = None,
     ) -> tuple[Sequences, State]:
         """As ``nn.LSTM``. With ``lengths``, padding is never read and its outputs are zero."""
         if isinstance(input, PackedSequence):
@@ -199,7 +198,8 @@ class SlimLSTM(nn.Module):
                 raise ValueError(f"the input is {x.dtype} but the weights are {weights[0].dtype}")
             if index and self.dropout:
                 x = nn.functional.dropout(x, self.dropout, self.training)
-            x, h, c = run_layer(Layer(x, h, c, lengths, batch_sizes, weights, *settings))
+            save = needs_gradient(x, h, c, *weights)
+            x, h, c, _ = run_layer(x, h, c, lengths, batch_sizes, *settings, save, weights)
             final_h.append(h)
             final_c.append(c)
 

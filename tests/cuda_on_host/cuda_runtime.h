@@ -21,6 +21,7 @@
 #include <numeric>
 #include <random>
 #include <set>
+#include <utility>
 #include <vector>
 
 #define __global__
@@ -148,12 +149,19 @@ T exchange(unsigned mask, T value, unsigned from_lane, int line) {
 #define __shfl_xor_sync(mask, value, distance) \
   on_host::exchange(mask, value, (threadIdx.x % on_host::kWarp) ^ (distance), __LINE__)
 
+inline int atomicAdd(int* counter, int amount) {
+  return std::exchange(*counter, *counter + amount);
+}
+
 enum cudaError_t { cudaSuccess, cudaErrorInvalidConfiguration };
 enum { cudaDevAttrMaxSharedMemoryPerBlockOptin, cudaFuncAttributeMaxDynamicSharedMemorySize };
 using cudaStream_t = void*;
 
 inline const char* cudaGetErrorString(cudaError_t) { return "invalid launch configuration"; }
 inline cudaError_t cudaGetLastError() { return cudaSuccess; }
+inline cudaError_t cudaMemsetAsync(void* data, int byte, std::size_t size, cudaStream_t) {
+  return std::memset(data, byte, size), cudaSuccess;
+}
 inline cudaError_t cudaSetDevice(int) { return cudaSuccess; }
 inline cudaError_t cudaGetDevice(int* device) { return *device = -1, cudaSuccess; }
 inline cudaError_t cudaDeviceGetAttribute(int* value, int, int) {

@@ -1,8 +1,22 @@
 import itertools
+import json
 from collections import defaultdict
 
 import numpy as np
 import torch
+
+IAM = " !\"#&'()*+,-./0123456789:;?ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+LIBRI = " abcdefghijklmnopqrstuvwxyz'"
+
+
+def published(data, name):
+    """Real network outputs, and the alphabet that the blank follows."""
+    folder = data / "ctc-decoder-inputs"
+    if name == "libri":
+        scores = json.loads((folder / "libri" / "libri_logits.json").read_text())
+        return torch.tensor(scores).float(), LIBRI
+    scores = np.loadtxt(folder / name / "rnnOutput.csv", delimiter=";", usecols=range(80))
+    return torch.from_numpy(scores).log_softmax(-1), IAM
 
 
 def random_log_probs(*shape, spread=2.0):

@@ -1,17 +1,13 @@
-import json
 import math
 
 import numpy as np
 import pytest
 import torch
-from ctc_inputs import enumerate_paths, random_log_probs
+from ctc_inputs import enumerate_paths, published, random_log_probs
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from slr_ext import ctc_beam_search, reference
-
-IAM = " !\"#&'()*+,-./0123456789:;?ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-LIBRI = " abcdefghijklmnopqrstuvwxyz'"
 
 
 def test_a_prefix_sums_its_alignments(device):
@@ -132,14 +128,6 @@ def test_bad_inputs(device, change, message):
         ctc_beam_search(arguments.pop("log_probs").to(device), **arguments)
 
 
-def published(folder, name):
-    if name == "libri":
-        scores = json.loads((folder / "libri" / "libri_logits.json").read_text())
-        return torch.tensor(scores).float(), LIBRI
-    scores = np.loadtxt(folder / name / "rnnOutput.csv", delimiter=";", usecols=range(80))
-    return torch.from_numpy(scores).log_softmax(-1), IAM
-
-
 @pytest.mark.parametrize("beam_size", [10, 25, 100])
 @pytest.mark.parametrize(
     ("name", "text"),
@@ -154,7 +142,7 @@ def published(folder, name):
     ],
 )
 def test_published_decodings(slr_data, name, text, beam_size):
-    log_probs, alphabet = published(slr_data / "ctc-decoder-inputs", name)
+    log_probs, alphabet = published(slr_data, name)
     options = {"beam_size": beam_size, "blank": len(alphabet)}
     best = ctc_beam_search(log_probs[None], **options)[0][0]
     unpruned = ctc_beam_search(log_probs[None], beam_threshold=math.inf, **options)[0][0]

@@ -21,7 +21,7 @@ def flat(result):
 
 def test_parameter_counts_are_the_papers():
     counts = [sum(p.numel() for p in SlimLSTM(28, 100, variant=v).parameters()) for v in VARIANTS]
-    assert counts == [51600, 43200, 42900, 13200, 13200, 13500, 13000, 13100, 12900, 3000, 3300, 3600]  # fmt: skip
+    assert counts == [100 * n for n in (516, 432, 429, 132, 132, 135, 130, 131, 129, 30, 33, 36)]
 
 
 @pytest.mark.parametrize("form", ["padded", "unbatched", "packed", "packed unsorted"])
@@ -206,11 +206,11 @@ def test_opcheck(device, variant, packed):
     x = torch.randn((7, 3) if packed else (4, 2, 3), device=device, requires_grad=True)
     h0, c0 = (torch.randn(2, 2, 4, device=device, requires_grad=True) for _ in range(2))
     sizes = (None, torch.tensor([2, 2, 2, 1])) if packed else (torch.tensor([4, 2]), None)
-    layer = (x, h0, c0, *sizes, list(rnn.parameters()), variant, "tanh", 0.5, False, 2)
-    torch.library.opcheck(torch.ops.slr_ext.slim_lstm, (*layer, True))
+    layer = (x, h0, c0, *sizes, variant, "tanh", 0.5, False, 2, True, list(rnn.parameters()))
+    torch.library.opcheck(torch.ops.slr_ext.slim_lstm, layer)
 
     layer = torch.utils._pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, layer)
-    y, h, c, saved = torch.ops.slr_ext.slim_lstm(*layer, True)
+    y, h, c, saved = torch.ops.slr_ext.slim_lstm(*layer)
     torch.library.opcheck(torch.ops.slr_ext.slim_lstm_backward, (y, saved, y, h, c, True, *layer))
 
 
@@ -266,8 +266,8 @@ def test_bad_options(options, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"input": torch.zeros(5, 2, 9)}, r"must be \(time, batch, 3\)"),
-        ({"input": torch.zeros(1, 5, 2, 3)}, r"must be \(time, batch, 3\)"),
+        ({"input": torch.zeros(5, 2, 9)}, r"then \(3,\) for features"),
+        ({"input": torch.zeros(1, 5, 2, 3)}, r"then \(3,\) for features"),
         ({"input": torch.zeros(5, 2, 3).double()}, "float64 but the weights are torch.float32"),
         ({"hx": (torch.zeros(2, 2, 4),) * 2}, r"must both be \(1, batch, 4\)"),
         ({"hx": (torch.zeros(1, 3, 4),) * 2}, r"h0 must have shape \(1, 2, 4\)"),

@@ -1,0 +1,168 @@
+"""Lp-pooling: ``(Σ w·|x|^p)^(1/p)`` over each window of an image."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from slr_ext._library import define_op
+from slr_ext._native import backend_for, native
+from slr_ext._tensors import widened
+
+Pair = int | Sequence[int]
+
+
+@functools.lru_cache(maxsize=64)
+def _gaussian(
+    height: int, width: int, sigma: float, dtype: torch.dtype, device: torch.device
+) -> Tensor:
+    rows, columns = (
+        torch.arange(size, dtype=torch.float64, device=device) - (size - 1) / 2
+        for size in (height, width)
+    )
+    squares = (rows[:, None] ** 2 + columns**2).flatten()
+    exponents = (squares.min() - squares) / (2 * sigma) / sigma
+    return exponents.softmax(0).view(height, width).to(dtype)
+
+
+def _is_channels_last(x: Tensor) -> bool:
+    return x.size(1) > 1 and x.stride(1) == 1 and not x.is_contiguous()
+
+
+def _new_like(x: Tensor, height: int, width: int) -> Tensor:
+    layout = torch.channels_last if _is_channels_last(x) else torch.contiguous_format
+    shape = (*x.shape[:2], height, width)
+    return torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=layout)
+
+
+def _launch(x: Tensor, y: Tensor, dy: Tensor | None, dx: Tensor | None, *settings: Any) -> None:
+    p, window, stride, sigma, tanh = settings
+    channels_last = _is_channels_last(x)
+
+    def images(tensor: Tensor | None) -> Tensor | None:
+        if tensor is None:
+            return None
+        view = tensor.permute(0, 2, 3, 1) if channels_last else tensor.flatten(0, 1).unsqueeze(-1)
+        return view.contiguous()
+
+    weights = None if sigma is None else _gaussian(*window, sigma, x.dtype, x.device)
+    native.lp_pool((*map(images, (x, y, dy, dx)), weights, p, window, stride, tanh), backend_for(x))
+
+
+def _new_output(x: Tensor, p: float, window: list[int], stride: list[int], *_: Any) -> Tensor:
+    if x.dim() != 4 or x.size(2) < window[0] or x.size(3) < window[1]:
+        raise ValueError(
+            f"the input must be (N, C, H, W) or (C, H, W) and no smaller than the window "
+            f"{tuple(window)}, but its shape is {tuple(x.shape)}"
+        )
+    height, width = ((x.size(2 + axis) - window[axis]) // stride[axis] + 1 for axis in (0, 1))
+    return _new_like(x, height, width)
+
+
+def _forward(x: Tensor, *settings: Any) -> Tensor:
+    y = _new_output(x, *settings)
+    _launch(x, y, None, None, *settings)
+    return y
+
+
+def _new_gradient(x: Tensor, *_: Any) -> Tensor:
+    return _new_like(x, x.size(2), x.size(3))
+
+
+def _backward(x: Tensor, y: Tensor, dy: Tensor, *settings: Any) -> Tensor:
+    dx = _new_gradient(x)
+    _launch(x, y, dy, dx, *settings)
+    return dx
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(inputs[0], output)
+    ctx.settings = inputs[1:]
+
+
+def _differentiate(ctx: Any, dy: Tensor) -> tuple[Any, ...]:
+    return _backward_op(*ctx.saved_tensors, dy, *ctx.settings), *[None] * 5
+
+
+_SETTINGS = "float p, int[2] window, int[2] stride, float? sigma, bool tanh"
+_backward_op = define_op(
+    "lp_pool2d_backward",
+    f"(Tensor x, Tensor y, Tensor dy, {_SETTINGS}) -> Tensor",
+    _backward,
+    _new_gradient,
+)
+_forward_op = define_op(
+    "lp_pool2d",
+    f"(Tensor x, {_SETTINGS}) -> Tensor",
+    _forward,
+    _new_output,
+    _differentiate,
+    _remember,
+)
+
+
+def _pair(name: str, size: Pair) -> list[int]:
+    pair = [size, size] if isinstance(size, int) else list(size)
+    if len(pair) != 2 or not all(isinstance(side, int) and side > 0 for side in pair):
+        raise ValueError(f"{name} must be one or two positive integers, not {size}")
+    return pair
+
+
+def _checked(
+    p: float, kernel_size: Pair, stride: Pair | None, sigma: float | None
+) -> tuple[float, list[int], list[int], float | None]:
+    if not p > 0:
+        raise ValueError(f"p must be positive or infinity, not {p}")
+    if sigma is not None and not sigma > 0:
+        raise ValueError(f"sigma must be positive, not {sigma}")
+    window = _pair("kernel_size", kernel_size)
+    return float(p), window, window if stride is None else _pair("stride", stride), sigma
+
+
+def lp_pool2d(
+    x: Tensor,
+    p: float,
+    kernel_size: Pair,
+    stride: Pair | None = None,
+    *,
+    sigma: float | None = None,
+    tanh: bool = False,
+) -> Tensor:
+    """``(Σ w·|x|^p)^(1/p)`` over windows of ``x``, which is (N, C, H, W) or (C, H, W).
+
+    Args:
+        p: any positive number, or infinity for the largest magnitude.
+        stride: defaults to ``kernel_size``. Windows that would cross an edge are left out.
+        sigma: if given, ``w`` is a centred Gaussian of that width in pixels that sums to 1.
+            Otherwise ``w`` is 1.
+        tanh: pool ``tanh(x)`` without storing it.
+    """
+    images = widened(x.unsqueeze(0) if x.dim() == 3 else x)
+    y: Tensor = _forward_op(images, *_checked(p, kernel_size, stride, sigma), tanh).to(x.dtype)
+    return y.squeeze(0) if x.dim() == 3 else y
+
+
+class LpPool2d(nn.Module):
+    """``lp_pool2d`` as a layer."""
+
+    def __init__(
+        self,
+        p: float,
+        kernel_size: Pair,
+        stride: Pair | None = None,
+        *,
+        sigma: float | None = None,
+        tanh: bool = False,
+    ) -> None:
+        super().__init__()
+        self.p, self.kernel_size, self.stride, self.sigma = _checked(p, kernel_size, stride, sigma)
+        self.tanh = tanh
+
+    def forward(self, x: Tensor) -> Tensor:
+        return lp_pool2d(x, self.p, self.kernel_size, self.stride, sigma=self.sigma, tanh=self.tanh)
+
+    def extra_repr(self) -> str:
+        names = ("p", "kernel_size", "stride", "sigma", "tanh")
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
