@@ -36,6 +36,16 @@ def _nothing_is_tracing(tensor: Tensor) -> bool:
     )
 
 
+def nothing_watches(tensor: Tensor, *others: Any) -> bool:
+    """Whether a kernel may run bare: with no tracer, autograd or autocast to account for."""
+    return (
+        _nothing_is_tracing(tensor)
+        and forward_ad._current_level < 0
+        and not torch._C._is_any_autocast_enabled()
+        and not (torch.is_grad_enabled() and torch._C._any_requires_grad(tensor, *others))
+    )
+
+
 def define_op(
     name: str,
     schema: str,

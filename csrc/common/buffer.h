@@ -1,6 +1,8 @@
 // Scratch memory for CPU kernels.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <memory>
 #include <new>
 
@@ -10,14 +12,39 @@ namespace slr {
 
 constexpr Index kCacheLine = 64;
 
+// Call before filling fresh memory: small pages can cost more in faults than the kernel's work.
+template <class T>
+void prefer_huge_pages([[maybe_unused]] T* data, [[maybe_unused]] Index size) {
+#ifdef MADV_HUGEPAGE
+  constexpr Index kHugePage = 2 << 20;
+  const Index first = round_up(reinterpret_cast<Index>(data), kHugePage);
+  const Index bytes =
+      (reinterpret_cast<Index>(data) + size * Index{sizeof(T)} - first) / kHugePage * kHugePage;
+  if (data && bytes > 0) madvise(reinterpret_cast<void*>(first), bytes, MADV_HUGEPAGE);
+#endif
+}
+
+struct Scratch {
+  std::unique_ptr<char[]> memory;
+  std::size_t bytes = 0;
+};
+
+// Each thread keeps up to 4 MiB of returned blocks, which malloc would hand back to the system.
+Scratch take_scratch(std::size_t bytes);
+void return_scratch(Scratch block) noexcept;
+
 // An uninitialised array that starts on a cache line.
 template <class T>
 class Buffer {
  public:
-  explicit Buffer(Index size = 0) : memory_(size ? new char[bytes_for(size)] : nullptr) {}
+  explicit Buffer(Index size = 0) : block_(size ? take_scratch(bytes_for(size)) : Scratch{}) {}
+  Buffer(Buffer&&) = default;
+  ~Buffer() {
+    if (block_.memory) return_scratch(std::move(block_));
+  }
 
   T* data() const {
-    return reinterpret_cast<T*>(round_up(reinterpret_cast<Index>(memory_.get()), kCacheLine));
+    return reinterpret_cast<T*>(round_up(reinterpret_cast<Index>(block_.memory.get()), kCacheLine));
   }
 
  private:
@@ -28,7 +55,7 @@ class Buffer {
     return static_cast<std::size_t>(bytes) + kCacheLine - 1;
   }
 
-  std::unique_ptr<char[]> memory_;
+  Scratch block_;
 };
 
 // A row pitch of an odd number of cache lines, so that a column does not crowd one cache set.

@@ -13,13 +13,16 @@ struct DeviceMath {
   using Real = T;
   using V = T;
 
+  static SLR_INLINE bool all(bool condition) { return condition; }
   static SLR_INLINE T clamp(T x, T low, T high) { return x < low ? low : x > high ? high : x; }
   static SLR_INLINE T abs(T x) { return std::fabs(x); }
   static SLR_INLINE T copysign(T magnitude, T sign) { return std::copysign(magnitude, sign); }
   static SLR_INLINE T larger_magnitude(T a, T b) { return a > b || a != a ? a : b; }
   static SLR_INLINE T sqrt(T x) { return std::sqrt(x); }
+  static SLR_INLINE T cbrt(T x) { return std::cbrt(x); }
   static SLR_INLINE T exp(T x) { return std::exp(x); }
   static SLR_INLINE T tanh(T x) { return std::tanh(x); }
+  static SLR_INLINE T sigmoid(T x) { return 1 / (1 + std::exp(-x)); }
   static SLR_INLINE T pow(T x, T p) { return x > 0 ? std::exp2(std::log2(x) * p) : 0; }
   static SLR_INLINE T pow2(T whole) { return std::exp2(whole); }
 

@@ -50,7 +50,7 @@ class PackedView {
   void pack_columns(Index depth, Column column) {
     depth_ = depth;
     for (Index strip = 0; strip < strips(); ++strip) {
-      const T* from[kLanes<T>];
+      const T* from[kLanes<T>] = {};
       const int present = std::min<Index>(kLanes<T>, width_ - strip * kLanes<T>);
       for (int lane = 0; lane < present; ++lane) from[lane] = column(strip * kLanes<T> + lane);
       T* const to = at(strip, 0);

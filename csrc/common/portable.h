@@ -6,12 +6,16 @@
 #ifdef __CUDACC__
 #define SLR_INLINE __host__ __device__ __forceinline__
 #define SLR_UNROLL _Pragma("unroll")
+#define SLR_INLINE_LAMBDA __attribute__((always_inline))
+#elif defined(SLR_CUDA_ON_HOST)  // sanitizers take minutes to instrument the unrolled kernels
+#define SLR_INLINE inline
+#define SLR_UNROLL
+#define SLR_INLINE_LAMBDA
 #else
 #define SLR_INLINE inline __attribute__((always_inline))
 #define SLR_UNROLL _Pragma("GCC unroll 32")
-#endif
-
 #define SLR_INLINE_LAMBDA __attribute__((always_inline))
+#endif
 
 namespace slr {
 

@@ -136,23 +136,63 @@ SLR_INLINE V at_least(V value, V limit) {
   return limit > value ? limit : value;
 }
 
-// Takes the even (or odd) blocks of kBlock lanes from a and b in turn.
-template <int kBlock, bool kOdd, class V, int... kLane>
-SLR_INLINE V interleave(V a, V b, std::integer_sequence<int, kLane...>) {
-  constexpr int kCount = sizeof...(kLane);
-#define SLR_SOURCE_LANE ((kLane & kBlock ? kCount + kLane - kBlock : kLane) + (kOdd ? kBlock : 0))
+// Lane i of the result is lane Source{}(i, lanes) of a followed by b.
+template <class Source, class V, int... kLane>
+SLR_INLINE V shuffle_lanes(V a, V b, std::integer_sequence<int, kLane...>) {
 #ifdef __clang__
-  return __builtin_shufflevector(a, b, SLR_SOURCE_LANE...);
+  return __builtin_shufflevector(a, b, Source{}(kLane, sizeof...(kLane))...);
 #else
-  return __builtin_shuffle(a, b, decltype(a < b){SLR_SOURCE_LANE...});
+  return __builtin_shuffle(a, b, decltype(a < b){Source{}(kLane, sizeof...(kLane))...});
 #endif
-#undef SLR_SOURCE_LANE
 }
 
+template <class V, class Source>
+SLR_INLINE V shuffle(V a, V b, Source) {
+  return shuffle_lanes<Source>(a, b, std::make_integer_sequence<int, sizeof a / sizeof a[0]>{});
+}
+
+// Takes the even (or odd) blocks of kBlock lanes from a and b in turn.
 template <int kBlock, bool kOdd, class V>
 SLR_INLINE V interleave(V a, V b) {
-  return interleave<kBlock, kOdd>(a, b, std::make_integer_sequence<int, sizeof a / sizeof a[0]>{});
+  return shuffle(a, b, [](int i, int lanes) {
+    return (i & kBlock ? lanes + i - kBlock : i) + (kOdd ? kBlock : 0);
+  });
 }
+
+// Separates 2·kLanes values into those at even and at odd places. Shuffles within 16 bytes are the
+// cheap ones, so the pairs come out in an order of their own.
+template <class T>
+struct Pairs {
+  static constexpr int kHalf = 8 / sizeof(T), kCount = kLanes<T>;
+
+  static constexpr int pair_in(int lane) {
+    return lane / kHalf % 2 * (kCount / 2) + lane / (2 * kHalf) * kHalf + lane % kHalf;
+  }
+  static constexpr int lane_of(int pair) {
+    return pair % (kCount / 2) / kHalf * (2 * kHalf) + pair / (kCount / 2) * kHalf + pair % kHalf;
+  }
+
+  static SLR_INLINE void read(const T* from, Vec<T> (&pairs)[2]) {
+    const Vec<T> a = load(from), b = load(from + kCount);
+    pairs[0] = shuffle(a, b, [](int i, int) { return 2 * pair_in(i); });
+    pairs[1] = shuffle(a, b, [](int i, int) { return 2 * pair_in(i) + 1; });
+  }
+  static SLR_INLINE void write(T* to, const Vec<T> (&pairs)[2]) {
+    store(to,
+          shuffle(pairs[0], pairs[1], [](int i, int) { return lane_of(i / 2) + i % 2 * kCount; }));
+    store(to + kCount, shuffle(pairs[0], pairs[1], [](int i, int) {
+            return lane_of((i + kCount) / 2) + i % 2 * kCount;
+          }));
+  }
+
+  // For arrays with one value per pair.
+  static SLR_INLINE Vec<T> read_each(const T* from) {
+    return shuffle(load(from), load(from), [](int i, int) { return pair_in(i); });
+  }
+  static SLR_INLINE void write_each(T* to, Vec<T> values) {
+    store(to, shuffle(values, values, [](int i, int) { return lane_of(i); }));
+  }
+};
 
 // Transposes a square of kLanes vectors in place.
 template <class T, int kBlock = kLanes<T> / 2>

@@ -25,6 +25,8 @@ struct SimdMath {
   using Real = T;
   using V = Vec<T>;
 
+  static SLR_INLINE bool all(Bits<T> condition) { return lanes_set((Bits<float>)~condition) == 0; }
+
   // NaN passes through.
   static SLR_INLINE V clamp(V x, T low, T high) {
     return at_least(at_most(x, opaque(high)), opaque(low));
@@ -43,6 +45,23 @@ struct SimdMath {
     for (int lane = 0; lane < kLanes<T>; ++lane)
       root[lane] = std::sqrt(x[lane]);  // one instruction
     return root;
+  }
+
+  // For x ≥ 0. A third of a float's bits is within 4% of its cube root, and each of Halley's steps
+  // cubes that error.
+  static SLR_INLINE V cbrt(V x) {
+    if constexpr (!kSingle) {
+      return pow(x, T(1) / 3);
+    } else {
+      const V third = __builtin_convertvector((Bits<T>)x, V) * T(1. / 3) + T(0x2a510554);
+      V root = (V) __builtin_convertvector(third, Bits<T>);
+      SLR_UNROLL
+      for (int step = 0; step < 2; ++step) {
+        const V cube = root * root * root;
+        root *= (cube + 2 * x) / (2 * cube + x);
+      }
+      return x > 0 ? root : V{};
+    }
   }
 
   // 2^whole, which is zero below the normal range and stops at its top.
@@ -78,11 +97,7 @@ struct SimdMath {
 
   static SLR_INLINE V tanh(V x) {
     if constexpr (kSingle) {
-      // A minimax rational fit on [-9, 9], beyond which tanh rounds to ±1. Relative error 2e-8.
-      x = clamp(x, -9, 9);
-      const V s = x * x;
-      return x * polynomial(s, {1, .1338398041, 3.498996239e-3, 2.066126531e-5, 1.3419826e-8}) /
-             polynomial(s, {1, .4671730189, 2.589020699e-2, 3.291038641e-4, 7.8047310e-7});
+      return rational_tanh<1>(x);
     } else {
       // m / (m + 2) with m = e^2x - 1, formed so that small values stay accurate.
       x = 2 * clamp(x, -20, 20);
@@ -90,6 +105,11 @@ struct SimdMath {
       const V m = power * expm1_near_zero(remainder(x, whole)) + (power - 1);
       return m / (m + 2);
     }
+  }
+
+  static SLR_INLINE V sigmoid(V x) {
+    if constexpr (kSingle) return rational_tanh<2>(x) + T(0.5);
+    return tanh(x * T(0.5)) * T(0.5) + T(0.5);
   }
 
  private:
@@ -122,6 +142,20 @@ struct SimdMath {
     SLR_UNROLL
     for (int power = kDegree - 1; power >= 0; --power) sum = sum * x + coefficients[power];
     return sum;
+  }
+
+  // tanh(x / k) / k, from a minimax fit on [-9, 9], beyond which tanh rounds to ±1. Relative error
+  // 2e-8.
+  template <int k>
+  static SLR_INLINE V rational_tanh(V x) {
+    constexpr T r = T(1) / (k * k);
+    x = clamp(x, -9 * k, 9 * k);
+    const V s = x * x;
+    return x *
+           polynomial(s, {r, T(.1338398041 * r * r), T(3.498996239e-3 * r * r * r),
+                          T(2.066126531e-5 * r * r * r * r), T(1.3419826e-8 * r * r * r * r * r)}) /
+           polynomial(s, {1, T(.4671730189 * r), T(2.589020699e-2 * r * r),
+                          T(3.291038641e-4 * r * r * r), T(7.8047310e-7 * r * r * r * r)});
   }
 
   // Taylor's series, for |r| ≤ ln 2 / 2.

@@ -215,6 +215,7 @@ void lattice_cpu(const Lattice<T>& lattice, int threads) {
 template <Isa, class T>
 void loss_gradient_cpu(const LossGradient<T>& lattice, int threads) {
   threads = SLR_ISA::threads_for(lattice, threads);
+  prefer_huge_pages(lattice.dlogits, lattice.frame_at(lattice.batch, 0) * lattice.tokens);
   const Index parts = lattice.batch < 4 * threads ? threads : 1;
   parallel_for(lattice.batch * parts, threads, [&](Index task) {
     [[maybe_unused]] FlushSubnormals flush;

@@ -116,7 +116,7 @@ __device__ void flag_faulty_frames(const Lattice<T>& lattice) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(kMaxWalkThreads) sum_paths(const Walk<T> walk) {
+__global__ void __launch_bounds__(kMaxWalkThreads, 1) sum_paths(const Walk<T> walk) {
   using Paths = AllPaths<DeviceMath<T>>;
   using Weight = Scaled<T>;
   const Lattice<T>& lattice = walk.lattice;
@@ -148,7 +148,7 @@ __global__ void __launch_bounds__(kMaxWalkThreads) sum_paths(const Walk<T> walk)
 }
 
 template <class T>
-__global__ void __launch_bounds__(kMaxWalkThreads) best_path(const Walk<T> walk) {
+__global__ void __launch_bounds__(kMaxWalkThreads, 1) best_path(const Walk<T> walk) {
   const Lattice<T>& lattice = walk.lattice;
   const Index item = blockIdx.x, labels = lattice.target_lengths[item];
   Rows<T> rows(walk);

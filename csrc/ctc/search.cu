@@ -168,7 +168,7 @@ struct BlockSearch {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) walk(const CudaSearch<T> search) {
+__global__ void __launch_bounds__(kThreads, 1) walk(const CudaSearch<T> search) {
   const SearchSettings& settings = search.settings;
   const Index item = blockIdx.x, steps = search.lengths.limit, length = search.lengths[item];
   SharedBeam& shared = *shared_memory<SharedBeam>();

@@ -1,6 +1,6 @@
-// Lp-pooling on the CPU, always with channels across the lanes, so that any window and stride is
-// fully vectorised. Images of one channel are transposed into that form, a vector of them at a
-// time and in bands of rows that stay in cache.
+// Lp-pooling on the CPU, with channels across the lanes, so that any window and stride is fully
+// vectorised. Images of one channel are transposed into that form, a vector of them at a time and
+// in bands of rows that stay in cache. The usual 2×2 window skips that, with columns in the lanes.
 #include "common/simd_math.h"
 #include "common/threads.h"
 #include "lp_pool/window.h"
@@ -18,6 +18,10 @@ struct Band {
   T* y;
   const T* dy;
   T* dx;
+
+  Band moved(Index in, Index out) const {
+    return {out_rows, channels, x + in, y + out, dy ? dy + out : dy, dx ? dx + in : dx};
+  }
 };
 
 template <class T, Norm kNorm, int kSide, bool kBackward>
@@ -48,12 +52,47 @@ __attribute__((noinline)) void pool_band(const Pooling<T>& pooling, const Band<T
   }
 }
 
-template <class T, int kSide, bool kBackward>
-auto band_kernel(Norm norm) {
-  if (norm == Norm::kOne) return pool_band<T, Norm::kOne, kSide, kBackward>;
-  if (norm == Norm::kTwo) return pool_band<T, Norm::kTwo, kSide, kBackward>;
-  if (norm == Norm::kGeneral) return pool_band<T, Norm::kGeneral, kSide, kBackward>;
-  return pool_band<T, Norm::kLargest, kSide, kBackward>;
+// For 2×2 windows that tile an image of one channel, whose x is before any tanh. A row shorter than
+// a vector spills into the memory after it, which the caller must write later.
+template <class T, Norm kNorm, bool kBackward>
+__attribute__((noinline)) void pool_plane(const Pooling<T>& pooling, const Band<T> band) {
+  const Window<SimdMath<T>, 2> window(pooling, kNorm);
+  const Index width = pooling.width, last = std::max<Index>(0, width / 2 - kLanes<T>);
+  const bool squashes = pooling.tanh;
+  for (Index row = 0; row < band.out_rows; ++row) {
+    for (Index column = 0; column < width / 2; column += kLanes<T>) {
+      const Index out = row * (width / 2) + std::min(column, last), corner = 2 * out + row * width;
+      Vec<T> x[2][2], dx[2][2];
+      Pairs<T>::read(band.x + corner, x[0]);
+      Pairs<T>::read(band.x + corner + width, x[1]);
+      if (squashes) {
+        window.for_each_input([&](int i, int j)
+                                  SLR_INLINE_LAMBDA { x[i][j] = SimdMath<T>::tanh(x[i][j]); });
+      }
+      const auto read = [&](int i, int j) SLR_INLINE_LAMBDA { return x[i][j]; };
+      if constexpr (kBackward) {
+        window.differentiate(read, Pairs<T>::read_each(band.y + out),
+                             Pairs<T>::read_each(band.dy + out),
+                             [&](int i, int j, Vec<T> gradient) SLR_INLINE_LAMBDA {
+                               dx[i][j] = squashes ? gradient * (1 - x[i][j] * x[i][j]) : gradient;
+                             });
+        Pairs<T>::write(band.dx + corner, dx[0]);
+        Pairs<T>::write(band.dx + corner + width, dx[1]);
+      } else {
+        Pairs<T>::write_each(band.y + out, window.pool(read));
+      }
+    }
+  }
+}
+
+template <class T, bool kBackward, int kNorm = 0>
+auto kernel_for(const Pooling<T>& pooling, bool planes) {
+  if constexpr (Norm{kNorm} != Norm::kLargest) {
+    if (pooling.norm != Norm{kNorm}) return kernel_for<T, kBackward, kNorm + 1>(pooling, planes);
+  }
+  if (planes) return pool_plane<T, Norm{kNorm}, kBackward>;
+  return pooling.two_by_two() ? pool_band<T, Norm{kNorm}, 2, kBackward>
+                              : pool_band<T, Norm{kNorm}, 0, kBackward>;
 }
 
 // Between `count` images, `pitch` apart, and one vector per pixel.
@@ -126,7 +165,7 @@ class Pooler {
         dy_(tasks.transposes && pooling.dy ? output_size() : 0),
         dx_(tasks.transposes && pooling.dy ? input_size() : 0) {}
 
-  void run(Index task) {
+  void run(Index task, Index later) {
     const Pooling<T>& p = pooling_;
     const Index image = task / tasks_.bands * tasks_.group;
     const Index count = std::min(tasks_.group, p.images - image);
@@ -140,7 +179,14 @@ class Pooler {
     const Index out = (image * out_plane + out_row * p.out_width) * p.channels;
     const Index size = pixels * tasks_.channels;
 
-    Band<T> band{out_rows, tasks_.channels, p.x + in, p.y + out, nullptr, nullptr};
+    Band<T> band = Band<T>{out_rows, tasks_.channels, p.x, p.y, p.dy, p.dx}.moved(in, out);
+    if (takes_planes(later)) {
+      const auto kernel = p.dy ? kernel_for<T, true>(p, true) : kernel_for<T, false>(p, true);
+      if (tasks_.bands == 1) band.out_rows *= count;  // the planes follow one another
+      for (Index i = 0; i < (tasks_.bands == 1 ? 1 : count); ++i)
+        kernel(p, band.moved(i * plane, i * out_plane));
+      return;
+    }
     if (tasks_.transposes) {
       interleave_images(p.x + in, plane, count, pixels, x_.data());
       band.x = x_.data(), band.y = y_.data();
@@ -153,19 +199,18 @@ class Pooler {
       band.x = squashed;
     }
     if (!p.dy) {
-      kernel<false>()(p, band);
+      kernel_for<T, false>(p, false)(p, band);
       if (tasks_.transposes) separate_images(band.y, out_pixels, p.y + out, out_plane, count);
       return;
     }
 
-    band.dy = p.dy + out, band.dx = p.dx + in;
     if (tasks_.transposes) {
       interleave_images(p.y + out, out_plane, count, out_pixels, y_.data());
       interleave_images(p.dy + out, out_plane, count, out_pixels, dy_.data());
       band.dy = dy_.data(), band.dx = dx_.data();
     }
     if (!p.tiles_exactly()) std::fill_n(band.dx, size, T{});
-    kernel<true>()(p, band);
+    kernel_for<T, true>(p, false)(p, band);
     for_each_vector<T>(p.tanh ? size : 0, [&](Index at, auto lanes) SLR_INLINE_LAMBDA {
       const Vec<T> squashed = load(band.x + at, lanes);
       store(band.dx + at, load(band.dx + at, lanes) * (1 - squashed * squashed), lanes);
@@ -174,10 +219,14 @@ class Pooler {
   }
 
  private:
-  template <bool kBackward>
-  auto kernel() const {
-    return pooling_.two_by_two() ? band_kernel<T, 2, kBackward>(pooling_.norm)
-                                 : band_kernel<T, 0, kBackward>(pooling_.norm);
+  // `later` tasks follow this one on its thread.
+  bool takes_planes(Index later) const {
+    const Pooling<T>& p = pooling_;
+    if (!tasks_.transposes || !p.two_by_two() || !p.tiles_exactly()) return false;
+    if (p.out_width >= kLanes<T>) return true;
+    // Lanes go unused, which costly powers do not repay, and a whole group must take the spill.
+    return p.norm != Norm::kGeneral && 2 * p.out_width >= kLanes<T> && tasks_.bands == 1 &&
+           later >= 2;
   }
 
   Index rows_for(Index out_rows) const {
@@ -208,10 +257,11 @@ void pool_cpu(const Pooling<T>& pooling, int threads) {
   const SLR_ISA::Tasks<T> tasks(pooling);
   const double inputs = double(pooling.images) * pooling.channels * pooling.height * pooling.width;
   threads = threads_for(8 * inputs, threads);
+  prefer_huge_pages(pooling.dx, static_cast<Index>(inputs));
   parallel_for(threads, threads, [&](Index thread) {
     SLR_ISA::Pooler<T> pooler(pooling, tasks);
     const Range own = Range::share(tasks.count, thread, threads);
-    for (Index task = own.begin; task < own.end; ++task) pooler.run(task);
+    for (Index task = own.begin; task < own.end; ++task) pooler.run(task, own.end - 1 - task);
   });
 }
 

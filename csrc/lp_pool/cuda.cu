@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(kThreads) pool(const Launch<T> launch) {
   };
 
   const Window<Math, kSide> window(p, p.norm);
-  T held[kSide ? kSide * kSide : 1];
+  T held[kSide ? kSide * kSide : 1] = {};
   if constexpr (kSide > 0)
     window.for_each_input([&](int i, int j) { held[i * kSide + j] = fetch(i, j); });
   const auto read = [&](int i, int j) { return kSide ? held[i * kSide + j] : fetch(i, j); };

@@ -12,6 +12,7 @@ namespace {
 Norm norm_of(double p) {
   require(p > 0, "p must be positive, not ", p);
   if (p > 1e30) return Norm::kLargest;
+  if (p == 3 || p == 4) return Norm::kWhole;
   return p == 1 ? Norm::kOne : p == 2 ? Norm::kTwo : Norm::kGeneral;
 }
 

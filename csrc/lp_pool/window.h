@@ -13,7 +13,8 @@
 
 namespace slr::lp_pool {
 
-enum class Norm { kOne, kTwo, kGeneral, kLargest };
+// kWhole is p = 3 or 4, which multiplies where kGeneral takes logarithms.
+enum class Norm { kOne, kTwo, kWhole, kGeneral, kLargest };
 
 // Images are (height, width, channels); a contiguous NCHW tensor is N·C images of one channel.
 template <class T>
@@ -66,10 +67,21 @@ struct Window {
       return weighted_sum(read, [](V x) SLR_INLINE_LAMBDA { return Math::abs(x); });
     const V largest = largest_of(read);
     if (norm == Norm::kLargest) return largest;
-    if (norm == Norm::kTwo) {
+    if (norm != Norm::kGeneral) {
+      const auto norm_of = [&](auto scaled) SLR_INLINE_LAMBDA {
+        const V sum = weighted_sum(
+            read, [&](V x) SLR_INLINE_LAMBDA { return whole_power(scaled(Math::abs(x)), 0); });
+        return norm == Norm::kTwo ? Math::sqrt(sum)
+               : p == 3           ? Math::cbrt(sum)
+                                  : Math::sqrt(Math::sqrt(sum));
+      };
+      // Ordinary magnitudes need no scaling, and so need not wait for the division.
+      if (Math::all((largest < T(1e6)) & ((largest > T(1e-6)) | (largest == 0)))) {
+        return norm_of([](V x) SLR_INLINE_LAMBDA { return x; });
+      }
       const V scale = Math::clamp(largest, kTiny, 1 / kTiny), inverse = 1 / scale;
-      const auto square = [&](V x) SLR_INLINE_LAMBDA { return (x * inverse) * (x * inverse); };
-      return largest <= kHuge ? scale * Math::sqrt(weighted_sum(read, square)) : largest;
+      const V scaled = norm_of([&](V x) SLR_INLINE_LAMBDA { return x * inverse; });
+      return largest <= kHuge ? scale * scaled : largest;
     }
     const auto power = [&](V x) SLR_INLINE_LAMBDA { return Math::pow(Math::abs(x) / largest, p); };
     // In two halves, because for a small p the whole factor can overflow where y does not.
@@ -94,7 +106,8 @@ struct Window {
       const V x = read(row, column), magnitude = Math::abs(x);
       V slope = V{} + 1;
       if (norm == Norm::kLargest) slope = magnitude < y ? V{} : slope;
-      if (norm == Norm::kTwo) slope = y > 0 ? magnitude / y : V{};
+      if (norm == Norm::kTwo || norm == Norm::kWhole)
+        slope = y > 0 ? whole_power(magnitude / y, 1) : V{};
       if (norm == Norm::kGeneral) slope = Math::pow(magnitude / y, p - 1);
       if (norm != Norm::kLargest && weights) slope *= weights[row * width + column];
       write(row, column, x == 0 ? V{} : Math::copysign(slope, x) * dy);
@@ -114,6 +127,13 @@ struct Window {
   }
 
  private:
+  // x^(p - less), for kTwo and kWhole.
+  SLR_INLINE V whole_power(V x, int less) const {
+    V power = less ? x : x * x;
+    if (norm == Norm::kTwo) return power;
+    return p == 3 ? power * x : power * (x * x);
+  }
+
   template <class Read>
   SLR_INLINE V largest_of(Read read) const {
     V largest = {};

@@ -95,11 +95,9 @@ struct CellMath {
   Cell cell;
   Activation activation;
 
-  static SLR_INLINE V sigmoid(V z) { return Math::tanh(z * 0.5f) * 0.5f + 0.5f; }
-
   SLR_INLINE V activate(V z) const {
     if (activation == Activation::kTanh) return Math::tanh(z);
-    if (activation == Activation::kSigmoid) return sigmoid(z);
+    if (activation == Activation::kSigmoid) return Math::sigmoid(z);
     return z < V{} ? V{} : z;
   }
 
@@ -112,7 +110,7 @@ struct CellMath {
 
   SLR_INLINE V offset(int gate, V bias, V forget) const {
     if (cell.varying().has(gate)) return bias;
-    return cell.bias.has(gate) ? sigmoid(bias) : forget;
+    return cell.bias.has(gate) ? Math::sigmoid(bias) : forget;
   }
 
   // `product` is the gate's Wx + Uh.
@@ -122,13 +120,17 @@ struct CellMath {
     if (!cell.varying().has(gate)) return z;
     if (cell.products().has(gate)) z += product;
     if (cell.diagonal.has(gate)) z += unit.diagonal[gate] * h;
-    return gate == kCandidate ? activate(z) : sigmoid(z);
+    return gate == kCandidate ? activate(z) : Math::sigmoid(z);
   }
 
   // The first half of a step. `gates` comes in as the products and leaves as the gates' values.
   SLR_INLINE V next_c(const Unit<V>& unit, V (&gates)[kGates], V h, V c) const {
     SLR_UNROLL
-    for (int gate = 0; gate < kGates; ++gate) gates[gate] = gate_value(gate, unit, gates[gate], h);
+    for (int gate = 0; gate < kGates; ++gate) {
+      if (gate != kCandidate) gates[gate] = gate_value(gate, unit, gates[gate], h);
+    }
+    // Last, so that its branch on the activation does not keep the sigmoids from interleaving.
+    gates[kCandidate] = gate_value(kCandidate, unit, gates[kCandidate], h);
     return gates[kForget] * c + gates[kInput] * gates[kCandidate];
   }
 

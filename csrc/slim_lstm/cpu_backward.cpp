@@ -25,6 +25,8 @@ class BackwardWorker : Worker<T> {
         input_(input_rows_, dx_columns_.size()),
         chunk_x_(chunk_rows_, layer.inputs),
         chunk_h_(dense_rows_ ? chunk_rows_ : 0, layer.hidden),
+        dh_(this->items_, units_),
+        dc_(this->items_, units_),
         h_rows_(chunk_rows_),
         team_dz_(this->member_ == 0 ? chunk_rows_ * dz_pitch_ : 0),
         chunk_dx_(plan_.lanes > 1 ? chunk_rows_ * dx_columns_.size() : 0),
@@ -67,6 +69,11 @@ class BackwardWorker : Worker<T> {
   }
 
   void run_block(const Block& block) {
+    const auto state_at = [&](Index i) { return layer_.state_at(block.direction, block.items[i]); };
+    for (Index i = 0; i < block.size; ++i) {
+      dh_.read(i, layer_.dh + state_at(i));
+      dc_.read(i, layer_.dc + state_at(i));
+    }
     for (Index step = block.steps() - 1; step >= 0;) {
       const auto [chunk_end, rows] = this->gather_chunk(block, step, -1);
       std::fill_n(chunk_unit_gradients_.data(), ceil_div(units_.size(), kLanes<T>), Unit<Vec<T>>{});
@@ -77,8 +84,8 @@ class BackwardWorker : Worker<T> {
         if (dense_rows_) {
           this->meet_team();  // the product reads every member's part of dz
           gemm(
-              running, [&](Index i) { return dz_row(first + i); }, dense_,
-              [&](Index i) { return state_of(layer_.dh, block, i); },
+              step > 0 || layer_.h0 ? running : 0, [&](Index i) { return dz_row(first + i); },
+              dense_, [&](Index i) { return dh_[i]; },
               {.accumulate = true, .backwards = step % 2 == 1});
         }
         first += running;
@@ -87,6 +94,10 @@ class BackwardWorker : Worker<T> {
       if (!dense_rows_) this->meet_team();  // so does the product for dx
       add_input_gradient(rows);
       this->meet_team();  // the next chunk overwrites dz
+    }
+    for (Index i = 0; i < block.size; ++i) {
+      dh_.write(i, layer_.dh + state_at(i));
+      dc_.write(i, layer_.dc + state_at(i));
     }
   }
 
@@ -111,8 +122,7 @@ class BackwardWorker : Worker<T> {
                                               : this->initial(layer_.c0, block, i));
       const T* const saved = saved_at(row) + units_.begin;
       const T* const dy = layer_.dy + layer_.y_at(block.direction, row) + units_.begin;
-      T* const dh_row = state_of(layer_.dh, block, i);
-      T* const dc_row = state_of(layer_.dc, block, i);
+      T *const dh_row = dh_[i], *const dc_row = dc_[i];
       T* const dz_out = dz_row(first + i) + units_.begin;
 
       for_each_vector<T>(units_.size(), [&](Index at, auto lanes) SLR_INLINE_LAMBDA {
@@ -125,11 +135,11 @@ class BackwardWorker : Worker<T> {
         record.c = load(saved + c_offset + at, lanes);
         record.previous_c = load(c + at, lanes);
         if (cell.diagonal.count()) record.previous_h = load(h + at, lanes);
-        Vec<T> dh = load(dh_row + at, lanes) + load(dy + at, lanes);
-        Vec<T> dc = load(dc_row + at, lanes), dz[kGates];
+        Vec<T> dh = load(dh_row + at) + load(dy + at, lanes);
+        Vec<T> dc = load(dc_row + at), dz[kGates];
         math.step_back(table[at / kLanes<T>], record, dh, dc, dz, unit_gradients[at / kLanes<T>]);
-        store(dh_row + at, dh, lanes);
-        store(dc_row + at, dc, lanes);
+        store(dh_row + at, dh);
+        store(dc_row + at, dc);
         SLR_UNROLL
         for (int gate = 0; gate < kGates; ++gate) {
           if (!cell.products().has(gate)) continue;
@@ -228,15 +238,12 @@ class BackwardWorker : Worker<T> {
 
   T* dz_row(Index i) const { return dz_ + i * dz_pitch_; }
 
-  T* state_of(T* state, const Block& block, Index i) const {
-    return state + layer_.state_at(block.direction, block.items[i]) + units_.begin;
-  }
-
   const CpuBackward<T>& layer_;
   const Cell cell_;
   const Index dense_rows_, input_rows_, dz_pitch_;
   const Range dx_columns_;
   Packed<T> dense_, input_, chunk_x_, chunk_h_;
+  RunningState<T> dh_, dc_;
   Buffer<const T*> h_rows_;
   Buffer<T> team_dz_, chunk_dx_;
   Buffer<Unit<Vec<T>>> chunk_unit_gradients_;  // summed per chunk, which keeps long sums accurate
@@ -252,6 +259,7 @@ namespace slr::lstm {
 
 template <Isa, class T>
 void backward_cpu(const CpuBackward<T>& layer, int threads) {
+  prefer_huge_pages(layer.dx, layer.layout.rows * layer.inputs);
   SLR_ISA::run_workers<SLR_ISA::BackwardWorker<T>>(layer, threads);
 }
 

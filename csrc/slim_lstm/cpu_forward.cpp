@@ -74,7 +74,9 @@ class ForwardWorker : Worker<T> {
         projection_(layer.cell.input.count(), layer.hidden, units_, layer.inputs,
                     items_ * layer.layout.steps, this->chunk_rows_),
         recurrence_(layer.cell.dense.count(), layer.hidden, units_, layer.hidden,
-                    items_ * layer.layout.steps, std::min(items_, kBlockItems)) {}
+                    items_ * layer.layout.steps, std::min(items_, kBlockItems)),
+        c_(items_, units_),
+        output_gate_(items_, units_) {}
 
   void run(ForwardWorker* /*all*/) {
     for (int direction = this->lane_; direction < layer_.directions; direction += plan_.lanes) {
@@ -87,9 +89,7 @@ class ForwardWorker : Worker<T> {
 
  private:
   void run_block(const Block& block) {
-    // c lives in cn from the start.
-    for (Index i = 0; i < block.size; ++i)
-      keep(layer_.cn, block, i, this->initial(layer_.c0, block, i));
+    for (Index i = 0; i < block.size; ++i) c_.read(i, this->initial(layer_.c0, block, i));
 
     for (Index step = 0; step < block.steps();) {
       const auto [chunk_end, rows] = this->gather_chunk(block, step, +1);
@@ -101,7 +101,11 @@ class ForwardWorker : Worker<T> {
         for (Index i = 0; i < running; ++i) h[i] = this->h_before(block, step, i);
         if (layer_.cell.dense.count()) {
           if (step > 0) this->meet_team();  // the product reads every member's part of h
-          recurrence_.multiply(running, [&](Index i) { return h[i]; });
+          if (step > 0 || layer_.h0) {
+            recurrence_.multiply(running, [&](Index i) { return h[i]; });
+          } else {
+            std::fill(recurrence_.result(0), recurrence_.result(running), T{});
+          }
         }
         with_variant(layer_.variant,
                      [&](auto variant) { apply_gates<variant()>(block, first, running, h); });
@@ -110,7 +114,10 @@ class ForwardWorker : Worker<T> {
     }
 
     for (Index i = 0; i < block.size; ++i) {
-      keep(layer_.hn, block, i, this->h_before(block, block.lengths[i], i));
+      const Index at = layer_.state_at(block.direction, block.items[i]);
+      std::copy_n(this->h_before(block, block.lengths[i], i) + units_.begin, units_.size(),
+                  layer_.hn + at + units_.begin);
+      c_.write(i, layer_.cn + at);
       clear_padding(block, i);
     }
   }
@@ -124,16 +131,15 @@ class ForwardWorker : Worker<T> {
     const Index width = units_.size(), hidden = layer_.hidden;
     const Unit<Vec<T>>* const table = this->table_.data();
 
+    // Two loops: one long chain of tanh would stall on its own latency.
     for (Index i = 0; i < running; ++i) {
       const Index row = rows_.data()[first + i];
       const T* const from_input = projection_.result(first + i);
       const T* const from_h = recurrence_.result(i);
       const T* const h = previous_h[i] + units_.begin;
-      T* const c = layer_.cn + layer_.state_at(block.direction, block.items[i]) + units_.begin;
-      T* const y = layer_.y + layer_.y_at(block.direction, row) + units_.begin;
+      T *const c = c_[i], *const output_gate = output_gate_[i];
       T* const saved = layer_.saved ? saved_row(block.direction, row) : nullptr;
 
-      // Two loops, with o parked in y: one long chain of tanh would stall on its own latency.
       for_each_vector<T>(width, [&](Index at, auto lanes) SLR_INLINE_LAMBDA {
         Vec<T> gates[kGates] = {};
         SLR_UNROLL
@@ -143,11 +149,11 @@ class ForwardWorker : Worker<T> {
           };
           gates[gate] = term(from_input, cell.input) + term(from_h, cell.dense);
         }
-        const Vec<T> next_c = math.next_c(table[at / kLanes<T>], gates,
-                                          cell.diagonal.count() ? load(h + at, lanes) : Vec<T>{},
-                                          load(c + at, lanes));
-        store(c + at, next_c, lanes);
-        store(y + at, gates[kOutput], lanes);
+        const Vec<T> next_c =
+            math.next_c(table[at / kLanes<T>], gates,
+                        cell.diagonal.count() ? load(h + at, lanes) : Vec<T>{}, load(c + at));
+        store(c + at, next_c);
+        store(output_gate + at, gates[kOutput]);
         if (!saved) return;
         SLR_UNROLL
         for (int gate = 0; gate < kGates; ++gate) {
@@ -156,8 +162,12 @@ class ForwardWorker : Worker<T> {
         }
         store(saved + cell.products().count() * hidden + at, next_c, lanes);
       });
+    }
+    for (Index i = 0; i < running; ++i) {
+      T* const y = layer_.y + layer_.y_at(block.direction, rows_.data()[first + i]) + units_.begin;
+      const T *const c = c_[i], *const output_gate = output_gate_[i];
       for_each_vector<T>(width, [&](Index at, auto lanes) SLR_INLINE_LAMBDA {
-        store(y + at, math.next_h(load(y + at, lanes), load(c + at, lanes)), lanes);
+        store(y + at, math.next_h(load(output_gate + at), load(c + at)), lanes);
       });
     }
   }
@@ -165,11 +175,6 @@ class ForwardWorker : Worker<T> {
   T* saved_row(int direction, Index row) const {
     return layer_.saved + layer_.blocks_at(direction, row, layer_.cell.saved_blocks()) +
            units_.begin;
-  }
-
-  void keep(T* state, const Block& block, Index i, const T* values) const {
-    std::copy(values + units_.begin, values + units_.end,
-              state + layer_.state_at(block.direction, block.items[i]) + units_.begin);
   }
 
   void clear_padding(const Block& block, Index i) const {
@@ -185,6 +190,7 @@ class ForwardWorker : Worker<T> {
 
   const Forward<T>& layer_;
   GateProduct<T> projection_, recurrence_;
+  RunningState<T> c_, output_gate_;
 };
 
 }  // namespace
@@ -194,6 +200,9 @@ namespace slr::lstm {
 
 template <Isa, class T>
 void forward_cpu(const Forward<T>& layer, int threads) {
+  const Index states = layer.layout.rows * layer.directions * layer.hidden;
+  prefer_huge_pages(layer.y, states);
+  prefer_huge_pages(layer.saved, states * layer.cell.saved_blocks());
   SLR_ISA::run_workers<SLR_ISA::ForwardWorker<T>>(layer, threads);
 }
 

@@ -88,6 +88,32 @@ struct Block {
   }
 };
 
+// A state of a block's items while it changes at every step: in one thread's own cache lines, and
+// padded so that whole vectors can be read and written.
+template <class T>
+class RunningState {
+ public:
+  RunningState(Index items, Range units)
+      : units_(units),
+        pitch_(spread_pitch<T>(units.size())),
+        values_(std::min(items, kBlockItems) * pitch_) {}
+
+  T* operator[](Index i) const { return values_.data() + i * pitch_; }
+
+  // Both take a row of all H units.
+  void read(Index i, const T* row) const {
+    for_each_vector<T>(units_.size(), [&](Index at, auto lanes) {
+      store((*this)[i] + at, load(row + units_.begin + at, lanes));
+    });
+  }
+  void write(Index i, T* row) const { std::copy_n((*this)[i], units_.size(), row + units_.begin); }
+
+ private:
+  Range units_;
+  Index pitch_;
+  Buffer<T> values_;
+};
+
 // One thread's share of a layer, and the parts of the work that both passes do alike.
 template <class T>
 class Worker {
@@ -114,6 +140,14 @@ class Worker {
     if (plan_.members > 1) crew_.team_barriers[thread_ / plan_.members].wait(plan_.members);
   }
 
+  // Uneven lengths are dealt in turn, for balance. Equal ones go in runs, which share no cache
+  // lines.
+  Index item_at(Index at) const {
+    const Index batch = layer_.layout.batch, groups = plan_.groups;
+    if (layer_.layout.lengths) return crew_.longest_first[at * groups + group_];
+    return group_ * (batch / groups) + std::min<Index>(group_, batch % groups) + at;
+  }
+
   template <class Body>
   void for_each_block(int direction, Body&& body) const {
     const Index blocks = ceil_div(items_, kBlockItems);
@@ -121,7 +155,7 @@ class Worker {
       const Range range = Range::share(items_, index, blocks);
       Block block(layer_.layout, direction);
       for (Index at = range.begin; at < range.end; ++at, ++block.size) {
-        block.items[block.size] = crew_.longest_first[at * plan_.groups + group_];
+        block.items[block.size] = item_at(at);
         block.lengths[block.size] = layer_.layout.length(block.items[block.size]);
       }
       body(block);

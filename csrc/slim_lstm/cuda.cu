@@ -1,8 +1,8 @@
 // Three ways to run a pass (cuda_passes.h) on the GPU:
 //
 //   scan        no recurrent matrix: one launch, a thread per unit
-//   persistent  the matrix fits one block's registers and shared memory: one launch, a block per
-//   item stepwise    anything wider: a launch per step, with the product and the gates fused
+//   persistent  the matrix fits a block's registers and shared memory: one launch, a block an item
+//   stepwise    anything wider: a launch per step, with the product and the gates fused
 //
 // No block reads what another writes in the same launch, and there are no atomics.
 #include <algorithm>

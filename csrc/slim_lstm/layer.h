@@ -77,7 +77,7 @@ struct Forward : Layer<T> {
 template <class T>
 struct Backward : Layer<T> {
   const T* dy;  // (N, D·H)
-  T* dh;        // (D, B, H): comes in as the gradient of hn and leaves as that of h0
+  T* dh;        // (D, B, H): comes in as the gradient of hn and leaves as that of h0, if given
   T* dc;        // likewise
 };
 

@@ -148,7 +148,8 @@ class Transformed {
   Buffer<T> buffer_;
 };
 
-constexpr Index kChunkTiles = 288, kDepthBlock = 128, kWidthBlock = 48, kGradientBlock = 64;
+constexpr Index kChunkTiles = 288, kDepthBlock = 128, kWidthBlock = 48, kGradientBlock = 64,
+                kGradientRows = 48;
 
 // The input's gradient is a convolution too, by the weights transposed and in reverse order.
 template <class T>
@@ -194,15 +195,17 @@ void convolve(const Conv<T>& conv, const FrameTile* tiles, Index tile_count, Ran
         }
         for (Index groups = ceil_div(products, kMixOutputs), group = 0; group < groups; ++group) {
           const Range some = Range::share(products, group, groups);
-          mix<T>({algorithm.from_taps + some.begin * taps, taps, 1},
-                 {plain.data(), piece_stride, taps}, {mixed.data(), piece_stride, some.size()},
-                 PackedView<T>::size_for(depth, width));
+          if (taps > 1) {
+            mix<T>({algorithm.from_taps + some.begin * taps, taps, 1},
+                   {plain.data(), piece_stride, taps}, {mixed.data(), piece_stride, some.size()},
+                   PackedView<T>::size_for(depth, width));
+          }
           for (Index product = some.begin; product < some.end; ++product) {
             const T* const a = inputs.row(product, 0, k);
             T* const c = results.row(product, 0, 0);
             gemm(
                 own.size(), [&](Index tile) { return a + tile * inputs.pitch(); },
-                piece(mixed, product - some.begin),
+                taps > 1 ? piece(mixed, product - some.begin) : piece(plain, 0),
                 [&](Index tile) { return c + tile * most_width; }, {.accumulate = k > 0});
           }
         }
@@ -227,33 +230,46 @@ void weight_gradient(const Conv<T>& conv, const FrameTile* tiles, Index tile_cou
   const Algorithm<T>& algorithm = conv.algorithm;
   const Index taps = algorithm.taps, products = algorithm.products;
   const Index chunks = ceil_div(tile_count, kChunkTiles), most_tiles = ceil_div(tile_count, chunks);
-  Transformed<T> inputs(products, most_tiles, columns.size(), kGradientBlock);
-  Transformed<T> gradients(products, most_tiles, rows.size(), kGradientBlock);
-  Transformed<T> results(products, kGradientBlock, kGradientBlock, kGradientBlock);
-  const Buffer<T> packed(PackedView<T>::size_for(most_tiles, kGradientBlock));
+  const bool plain = taps == 1;  // the one product is the result
+  const Index block = plain ? 2 * kGradientBlock : kGradientBlock;
+  Transformed<T> inputs(products, most_tiles, block, block);
+  Transformed<T> gradients(products, most_tiles, rows.size(), kGradientRows);
+  Transformed<T> results(products, kGradientRows, block, block);
+  const Index packed_size = PackedView<T>::size_for(most_tiles, block);
+  const Buffer<T> packed(products * packed_size);
 
   for (Index chunk = 0; chunk < chunks; ++chunk) {
     const Range own = Range::share(tile_count, chunk, chunks);
-    inputs.fill_inputs(algorithm, conv.x, columns, tiles + own.begin, own.size());
     gradients.fill({algorithm.from_products, 1, products}, 0, algorithm.outputs, conv.y, rows,
                    tiles + own.begin, own.size());
-    for (Index row = 0; row < rows.size(); row += kGradientBlock) {
-      const Index height = std::min(kGradientBlock, rows.size() - row);
-      for (Index column = 0; column < columns.size(); column += kGradientBlock) {
-        const Index width = std::min(kGradientBlock, columns.size() - column);
+    for (Index column = 0; column < columns.size(); column += block) {
+      const Index width = std::min(block, columns.size() - column);
+      const auto operand = [&](Index product) {
+        return PackedView<T>(packed.data() + product * packed_size, own.size(), width);
+      };
+      inputs.fill_inputs(algorithm, conv.x,
+                         {columns.begin + column, columns.begin + column + width},
+                         tiles + own.begin, own.size());
+      for (Index product = 0; product < products; ++product) {
+        const T* const x = inputs.row(product, 0, 0);
+        operand(product).pack_rows(own.size(),
+                                   [&](Index tile) { return x + tile * inputs.pitch(); });
+      }
+      for (Index row = 0; row < rows.size(); row += kGradientRows) {
+        const Index height = std::min(kGradientRows, rows.size() - row);
+        T* const corner =
+            conv.weights + (rows.begin + row) * taps * conv.x.count + columns.begin + column;
         for (Index product = 0; product < products; ++product) {
-          const T *const a = gradients.row(product, 0, row), *const x =
-                                                                 inputs.row(product, 0, column);
-          T* const c = results.row(product, 0, 0);
-          PackedView<T> b(packed.data(), own.size(), width);
-          b.pack_rows(own.size(), [&](Index tile) { return x + tile * inputs.pitch(); });
+          const T* const a = gradients.row(product, 0, row);
+          T* const c = plain ? corner : results.row(product, 0, 0);
+          const Index pitch = plain ? conv.x.count : block;
           gemm(
-              height, [&](Index i) { return a + i; }, b,
-              [&](Index i) { return c + i * kGradientBlock; }, {.a_step = gradients.pitch()});
+              height, [&](Index i) { return a + i; }, operand(product),
+              [&](Index i) { return c + i * pitch; },
+              {.accumulate = plain && chunk > 0, .a_step = gradients.pitch()});
         }
-        for (Index i = 0; i < height; ++i) {
-          T* const to =
-              conv.weights + (rows.begin + row + i) * taps * conv.x.count + columns.begin + column;
+        for (Index i = 0; !plain && i < height; ++i) {
+          T* const to = corner + i * taps * conv.x.count;
           mix<T>({algorithm.from_taps, 1, taps}, results.template all_products<const T>(i, 0),
                  {to, conv.x.count, taps}, width, chunk > 0);
         }
@@ -280,6 +296,7 @@ void run(const Conv<T>& conv, int threads) {
   threads = threads_for(double(matrix) * algorithm.products * (count + algorithm.taps), threads);
 
   if (conv.pass == ConvPass::kWeightGradient) {
+    prefer_huge_pages(conv.weights, matrix * algorithm.taps);
     if (count == 0) return void(std::fill_n(conv.weights, matrix * algorithm.taps, T{}));
     // Threads repeat the transform of the side that they do not split, so split the longer first.
     Index down = 1, across = 1;
@@ -296,6 +313,7 @@ void run(const Conv<T>& conv, int threads) {
   }
 
   const Channels<T>& out = conv.pass == ConvPass::kForward ? conv.y : conv.x;
+  prefer_huge_pages(out.data, (conv.batch * conv.lengths.limit - 1) * out.pitch);
   if (conv.pass != ConvPass::kAddToInput) clear_padding(conv, out);
   // Splitting tiles repeats the weights' transform, and splitting channels repeats the input's.
   Index down = std::clamp<Index>(count / (kChunkTiles / 2), 1, threads);

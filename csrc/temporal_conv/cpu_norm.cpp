@@ -46,6 +46,7 @@ namespace slr::temporal {
 template <Isa, class T>
 void norm_cpu(const Norm<T>& norm, int threads) {
   threads = threads_for(8. * norm.batch * norm.out_steps() * norm.channels, threads);
+  if (!sums(norm.pass)) prefer_huge_pages(norm.out, norm.batch * norm.out_steps() * norm.channels);
   with_pass(norm.pass, [&](auto pass) {
     parallel_for(norm.batch * norm.runs(), threads, [&](Index task) {
       SLR_ISA::run_frames<decltype(pass)::value>(norm, task / norm.runs(), task % norm.runs());

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import PackedSequence
 from slr_ext._library import needs_gradient
 from slr_ext._tensors import HALF_TYPES, Indices, as_indices, autocast_dtype
 from slr_ext.slim_lstm.cells import ACTIVATIONS, cell_of
-from slr_ext.slim_lstm.op import run_layer
+from slr_ext.slim_lstm.op import run_bare, run_layer
 
 Sequences = TypeVar("Sequences", Tensor, PackedSequence)
 State = tuple[Tensor, Tensor]
@@ -73,7 +73,7 @@ class SlimLSTM(nn.Module):
         suffixes = ("", "_reverse") if bidirectional else ("",)
         self._weight_names: list[list[str]] = []
         for layer in range(num_layers):
-            terms = {
+            terms: dict[str, tuple[Any, ...]] = {
                 "weight_ih": (cell.input, hidden_size * len(suffixes) if layer else input_size),
                 "weight_hh": (cell.dense, hidden_size),
                 "weight_diag": (cell.diagonal,),
@@ -107,7 +107,7 @@ class SlimLSTM(nn.Module):
         """A copy of ``lstm`` that gives the same outputs."""
         if not isinstance(lstm, nn.LSTM) or lstm.proj_size:
             raise ValueError("from_torch takes an nn.LSTM without proj_size")
-        like = lstm.weight_ih_l0
+        like = next(lstm.parameters())
         slim = cls(
             lstm.input_size,
             lstm.hidden_size,
@@ -169,10 +169,23 @@ class SlimLSTM(nn.Module):
         y, state = self.forward(x.unsqueeze(time_axis), hx)
         return y.squeeze(time_axis), state
 
+    def _weights(self, layer: int) -> list[Tensor]:
+        # getattr is slow, but parametrizations and pruning move a weight out of _parameters.
+        own: dict[str, Any] = self._parameters
+        return [
+            own[name] if name in own else getattr(self, name) for name in self._weight_names[layer]
+        ]
+
     def _run(
         self, x: Tensor, hx: State | None, lengths: Tensor | None, batch_sizes: Tensor | None
     ) -> tuple[Tensor, State]:
         directions, layers = 1 + self.bidirectional, self.num_layers
+        settings = (self.variant, self.activation, self.forget or 0.0, self.batch_first, directions)
+        if hx and layers == 1 and lengths is None and batch_sizes is None:
+            result = run_bare(x, *hx, settings, self._weights(0))
+            if result is not None:
+                return result
+
         h0, c0 = hx or (None, None)
         if hx and (hx[0].shape != hx[1].shape or hx[0].shape[:-2] != (layers * directions,)):
             raise ValueError(
@@ -181,15 +194,14 @@ class SlimLSTM(nn.Module):
             )
         dtype = autocast_dtype(x)
         halved = dtype in HALF_TYPES
-        settings = (self.variant, self.activation, self.forget or 0.0, self.batch_first, directions)
 
         final_h, final_c = [], []
-        for index, names in enumerate(self._weight_names):
+        for index in range(layers):
             h, c = h0, c0
             if layers > 1:
                 own = slice(index * directions, (index + 1) * directions)
                 h, c = (None if state is None else state[own] for state in (h, c))
-            weights = [getattr(self, name) for name in names]
+            weights = self._weights(index)
             if halved:
                 x = x.to(dtype)
                 h, c = (None if state is None else state.float() for state in (h, c))

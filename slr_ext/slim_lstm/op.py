@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from slr_ext._library import define_op
+from slr_ext._library import define_op, nothing_watches
 from slr_ext._native import native, uses_cuda_kernels
 from slr_ext._tensors import HALF_TYPES
 from slr_ext.slim_lstm import cuda
@@ -29,6 +29,27 @@ def _forward(*arguments: Any) -> tuple[Tensor, ...]:
     else:
         native.lstm_forward_cpu(_for_cpu(layer), outputs, torch.get_num_threads())
     return outputs
+
+
+def run_bare(
+    x: Tensor, h0: Tensor, c0: Tensor, settings: tuple[Any, ...], weights: list[Tensor]
+) -> tuple[Tensor, tuple[Tensor, Tensor]] | None:
+    """Inference on the CPU with no preparation, which for one frame costs more than the kernel.
+
+    Returns None for anything that the kernel does not take as it is.
+    """
+    if not nothing_watches(x, h0, c0, *weights) or uses_cuda_kernels(x):
+        return None
+    try:
+        first, second, _ = x.shape
+        directions, _, hidden = h0.shape
+        y = x.new_empty(first, second, directions * hidden)
+        hn, cn = torch.empty_like(h0), torch.empty_like(h0)
+        layer = (x, h0, c0, None, None, *settings, False, weights)
+        native.lstm_forward_cpu(layer, (y, hn, cn, None), torch.get_num_threads())
+    except ValueError:
+        return None
+    return y, (hn, cn)
 
 
 def _forward_fake(*arguments: Any) -> tuple[Tensor, ...]:

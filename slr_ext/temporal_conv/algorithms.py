@@ -62,11 +62,15 @@ def algorithm(taps: int, outputs: int, dtype: torch.dtype) -> Algorithm:
 
 
 @functools.lru_cache(maxsize=4096)
-def best_outputs(taps: int, batch: int, mean_length: int, channels: int) -> int:
-    """The tile with the fewest multiply-adds per weight, transforms included."""
+def best_outputs(taps: int, batch: int, mean_length: int, channels: int, even: bool) -> int:
+    """The tile with the fewest multiply-adds per weight, transforms included.
+
+    Unless the items are ``even`` in length, each is taken to waste half a tile.
+    """
 
     def cost(outputs: int) -> float:
-        tiles = batch * (mean_length + (outputs - 1) / 2) / outputs
+        wasted = -mean_length % outputs if even else (outputs - 1) / 2
+        tiles = batch * (mean_length + wasted) / outputs
         per_tile = 1 + 2 * (2 * outputs + taps) / channels
         return _products(taps, outputs) * (tiles * per_tile + 2 * taps * math.ceil(tiles / 288))
 

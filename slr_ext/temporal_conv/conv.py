@@ -35,7 +35,8 @@ def _on_cpu(
     batch, steps, channels = x.shape
     mean_length = steps if lengths is None else sum(lengths.tolist()) // max(batch, 1)
     taps = weight.size(1)
-    chosen = algorithm(taps, best_outputs(taps, batch, mean_length, channels), x.dtype)
+    outputs = best_outputs(taps, batch, mean_length, channels, lengths is None)
+    chosen = algorithm(taps, outputs, x.dtype)
     native.temporal_conv_cpu(
         kind, (x, lengths, weight, y, own.start), chosen, torch.get_num_threads()
     )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from slr_ext import LpPool2d, lp_pool2d, reference
 
-POWERS = [0.5, 1, 2, 2.3, 3, math.inf]
+POWERS = [0.5, 1, 2, 2.3, 3, 4, math.inf]
 LAYOUTS = {"contiguous": torch.contiguous_format, "channels-last": torch.channels_last}
 
 
@@ -57,6 +57,13 @@ def test_random_windows(device, data):
 def test_large_images_are_cut_into_bands(every_cpu, layout, window, stride):
     torch.set_num_threads(3)
     check_against_twin("cpu", (2, 9, 131, 70), layout, 2, window, stride, tanh=True)
+
+
+@pytest.mark.parametrize("shape", [(9, 11, 2, 2), (7, 15, 6, 10), (1, 3, 150, 70), (1, 50, 900, 6)])
+def test_two_by_two_windows_on_planes(every_cpu, shape):
+    torch.set_num_threads(3)
+    check_against_twin("cpu", shape, "contiguous", 2, 2)
+    check_against_twin("cpu", shape, "contiguous", 3, 2, dtype=torch.float64, tanh=True)
 
 
 @pytest.mark.parametrize("p", POWERS)

@@ -102,6 +102,15 @@ def test_steps_give_the_whole_sequence(device, variant, batch_first):
         assert_near(rnn.step(x[0, 0])[0], outputs[0][0])
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_inference_from_a_state(device, stride):
+    rnn = SlimLSTM(3, 4, batch_first=True, bidirectional=True, device=device)
+    x, hx = torch.randn(3, 4, 3, device=device), torch.randn(2, 2, 3, 4, device=device)
+    arguments = x[::stride], tuple(hx[:, :, ::stride])
+    with torch.inference_mode():
+        assert_near(flat(rnn(*arguments)), flat(reference.slim_lstm(rnn, *arguments)))
+
+
 def test_dropout_acts_between_layers_in_training_only():
     rnn, x = SlimLSTM(3, 8, 2, dropout=0.5), torch.randn(5, 2, 3)
     dropped = flat(rnn(x))
