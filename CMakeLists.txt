@@ -1,4 +1,4 @@
-# Builds slr_ext._C. setup.py runs this; docs/building.md lists the options.
+# Builds slr_ext._C. setup.py runs this; docs/kernels.md lists the options.
 cmake_minimum_required(VERSION 3.24)
 project(slr_ext LANGUAGES CXX)
 

@@ -21,7 +21,7 @@ from slr.scoring import EDITS
 
 LEFT_OUT_PHRASES = 8
 PHRASE_SEED = 0
-ROW = "{:<8}{:>7}{:>8}{:>6}{:>6}{:>6}{:>10}"
+ROW = "{:<8}{:>7}{:>8}{:>6}{:>6}{:>6}{:>10}{:>10}"
 
 Phrases = set[tuple[str, ...]]
 
@@ -64,20 +64,26 @@ def main(
     for phrase in sorted(left_out):
         print("left out:", *phrase)
 
-    print(ROW.format("signer", "words", "WER", "sub", "del", "ins", "train s"), flush=True)
-    rates = []
+    print(
+        ROW.format("signer", "words", "WER", "sub", "del", "ins", "with LM", "train s"), flush=True
+    )
+    rates, guided_rates = [], []
     for tested in signer or signers:
         with tempfile.TemporaryDirectory() as folder:
             fold = Path(folder, "fold.csv")
             write_fold(fold, clips, tested, left_out)
             started = time.perf_counter()
-            recognizer = slr.train("sentences", fold, seed=seed)
+            # The language model has no part in training the network.
+            recognizer = slr.train("sentences", fold, seed=seed, lm=True)
             seconds = round(time.perf_counter() - started)
+            guided_rates.append(recognizer.evaluate(fold)["wer"])
+            recognizer.language_model = None
             report = recognizer.evaluate(fold)
         rates.append(report["wer"])
-        edits = [report[edit] for edit in EDITS]
-        print(ROW.format(tested, report["words"], f"{rates[-1]:.2%}", *edits, seconds), flush=True)
-    print(ROW.format("mean", "", f"{mean(rates):.2%}", "", "", "", "").rstrip())
+        figures = [f"{rates[-1]:.2%}", *(report[edit] for edit in EDITS), f"{guided_rates[-1]:.2%}"]
+        print(ROW.format(tested, report["words"], *figures, seconds), flush=True)
+    means = f"{mean(rates):.2%}", "", "", "", f"{mean(guided_rates):.2%}"
+    print(ROW.format("mean", "", *means, "").rstrip())
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ All of that build, CPU kernels included, is under AddressSanitizer and Undefined
 """
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -37,11 +38,14 @@ def test_ops_pass_with_cuda_on_the_host_under_sanitizers():
     run("cmake", "--build", BUILD)
     # libstdc++ too, or the runtime cannot intercept C++ exceptions in a C program such as Python.
     preloads = [run("g++", f"-print-file-name={name}") for name in ("libasan.so", "libstdc++.so")]
+    workers = str(min(4, len(os.sched_getaffinity(0))))
     report = run(
-        *(sys.executable, "-m", "pytest", "tests/ops", "-x", "-v", "--capture=sys"),
+        *(sys.executable, "-m", "pytest", "tests/ops", "-x", "-v", "--capture=sys", "-n", workers),
         SLR_SANITIZED_MODULE=str(next(BUILD.glob("_C*.so"))),
         LD_PRELOAD=" ".join(preloads),
         ASAN_OPTIONS="detect_leaks=0",
         CUDA_VISIBLE_DEVICES="",
+        OMP_NUM_THREADS="1",
+        OMP_WAIT_POLICY="passive",
     )
-    assert "[cuda-on-host] PASSED" in report
+    assert re.search(r"PASSED .*\[cuda-on-host\]", report)

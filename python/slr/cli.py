@@ -30,6 +30,7 @@ Data = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(help="cpu, cuda, cuda:N, or auto: CUDA where it is usable.")]
+NoLm = Annotated[bool, Option("--no-lm", help="Leave out the model's language model.")]
 BeamSize = Annotated[int, Option(min=1, max=MAX_BEAM_SIZE, help="Width of the beam search.")]
 
 
@@ -47,6 +48,8 @@ def train(
     no_mirror: Annotated[
         bool, Option("--no-mirror", help="Tell signs from their mirror images, as LEFT and RIGHT.")
     ] = False,
+    lm: Annotated[bool, Option("--lm", help="Add a trigram model of the labels.")] = False,
+    arpa: Annotated[Path | None, Option(help="Add this language model instead.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a saved model.")] = False,
 ) -> None:
     """Train a recognizer on labelled landmark files."""
@@ -62,6 +65,7 @@ def train(
             device=device,
             seed=seed,
             mirror=False if no_mirror else None,
+            lm=arpa or lm,
             overwrite=overwrite,
             progress=progress,
         )
@@ -73,11 +77,14 @@ def evaluate(
     model: Annotated[Path, Argument(metavar="MODEL", help="A saved model.")],
     data: Data,
     beam_size: BeamSize = BEAM_SIZE,
+    no_lm: NoLm = False,
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
     """Measure a model's word error rate on labelled clips."""
-    report = slr.Recognizer.load(model, device=device).evaluate(data, beam_size=beam_size)
+    report = slr.Recognizer.load(model, device=device, lm=not no_lm).evaluate(
+        data, beam_size=beam_size
+    )
     (display.show_json if as_json else display.show_evaluation)(report)
 
 
@@ -90,13 +97,14 @@ def recognize(
         str, Option(help="Width over height, as 16:9, if x and y are fractions of the image.")
     ] = "1",
     beam_size: BeamSize = BEAM_SIZE,
+    no_lm: NoLm = False,
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
     """Read the signs in each file."""
     # Checked here, or a bad option would be reported once for every file.
     camera = Clip(Path(), fps=fps, aspect=parse_aspect(aspect))
-    recognizer = slr.Recognizer.load(model, device=device)
+    recognizer = slr.Recognizer.load(model, device=device, lm=not no_lm)
     failed = False
     for path in files:
         try:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 from slr.clip import Clip
@@ -15,9 +14,11 @@ from slr.defaults import BEAM_SIZE
 from slr.errors import NoSignerError, SlrError
 from slr.files.manifest import list_clips
 from slr.files.transcripts import Pair
+from slr.language import LanguageModel
 from slr.models.system import BLANK
 from slr.recognizer import Recognizer
 from slr.scoring import Report, summarise
+from slr_ext import ctc_loss
 
 log = logging.getLogger("slr")
 
@@ -64,24 +65,26 @@ def judge(
     recognizer: Recognizer, examples: Sequence[Example], beam_size: int = BEAM_SIZE
 ) -> Iterator[Outcome]:
     """Recognize each example. A wrong one is the search's fault if the truth is likelier."""
-    token_of = recognizer.token_of
+    token_of, lm = recognizer.token_of, recognizer.language_model
     all_log_probs = recognizer.log_probs([example.frames for example in examples])
     for example, log_probs in zip(examples, all_log_probs, strict=True):
         found = recognizer.decode(example.clip, example.frames, log_probs, beam_size).glosses
-        truth = _log_prob(log_probs, example.clip.glosses, token_of)
+        truth = _log_prob(log_probs, example.clip.glosses, token_of, lm)
         fault = None
         if found != example.clip.glosses:
             # The beam's own score leaves out pruned paths, so both sentences are scored exactly.
-            fault = "search" if truth > _log_prob(log_probs, found, token_of) else "model"
+            fault = "search" if truth > _log_prob(log_probs, found, token_of, lm) else "model"
         yield Outcome(example.clip, found, truth, fault)
 
 
-def _log_prob(log_probs: Tensor, glosses: Sequence[str], token_of: dict[str, int]) -> float:
+def _log_prob(
+    log_probs: Tensor, glosses: Sequence[str], token_of: dict[str, int], lm: LanguageModel | None
+) -> float:
     if any(gloss not in token_of for gloss in glosses):
         return -math.inf
-    tokens = torch.tensor([[token_of[gloss] for gloss in glosses]], dtype=torch.long)
-    sizes = torch.tensor([len(log_probs)]), torch.tensor([len(glosses)])
-    return -torch.nn.functional.ctc_loss(log_probs[:, None], tokens, *sizes, BLANK, "sum").item()
+    tokens = [token_of[gloss] for gloss in glosses]
+    loss = ctc_loss(log_probs[None], [tokens], blank=BLANK, reduction="sum").item()
+    return (lm.score(tokens) if lm else 0) - loss
 
 
 def _test_clips(data: Path) -> list[Clip]:

@@ -52,11 +52,13 @@ def fit(
     refit: bool,
     from_scratch: bool,
     progress: Progress | None,
+    tune: Callable[[], None],
 ) -> dict[str, Any]:
     """Train the network, keep the weights that validate best, and return the history.
 
     With `refit` that takes half the epochs, and the rest continue from those weights on both
     sets: with few signers, a model that never learns from one of them is clearly worse.
+    `tune` is called with the best weights, while the validation set is still unlearnt.
     """
     schedule = recognizer.system.schedule
     steps = math.ceil(len(training) / schedule.batch_size)
@@ -82,6 +84,7 @@ def fit(
     if best_epoch and best_weights:
         recognizer.network.load_state_dict(best_weights)
         log.info("Keeping epoch %d: validation WER %.2f%%", best_epoch.number, 100 * best[0])
+        tune()
     if refit_epochs:
         log.info("Continuing from it on all %d clips", len(training) + len(validation))
         for loss in _run_epochs(recognizer, training + validation, refit_epochs, align=False):

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from slr.models.system import BLANK
+from slr_ext import ctc_loss
 
 ENTROPY_WEIGHT = 0.05
 
@@ -20,20 +21,16 @@ def sentence_loss(
     their signs, and never recovers. `fixed_blank` prevents that at the start of training: with
     the blank held at one half, a gloss gains from every frame that looks like it.
     """
-    device = heads[0].device
-    tokens = torch.tensor([token for target in targets for token in target], device=device)
-    target_lengths = torch.tensor([len(target) for target in targets])
-    inside = (torch.arange(heads[0].shape[1])[:, None] < lengths).to(device)
+    inside = (torch.arange(heads[0].shape[1]) < lengths[:, None]).to(heads[0].device)
     total = heads[0].new_zeros(())
     for logits in heads:
-        log_probs = _with_even_blank(logits) if fixed_blank else logits.log_softmax(dim=-1)
-        log_probs = log_probs.transpose(0, 1)
+        scores = _with_even_blank(logits) if fixed_blank else logits
         # Speeding a clip up can leave too few frames for its glosses; it then counts as zero.
-        ctc = functional.ctc_loss(
-            log_probs, tokens, lengths, target_lengths, BLANK, zero_infinity=True
-        )
-        entropy = -((log_probs.exp() * log_probs).sum(dim=-1) * inside).sum() / len(tokens)
-        total = total + ctc - (0 if fixed_blank else ENTROPY_WEIGHT) * entropy
+        total = total + ctc_loss(scores, targets, lengths, blank=BLANK, zero_infinity=True)
+        if not fixed_blank:
+            log_probs = logits[inside].log_softmax(dim=-1)
+            entropy = -(log_probs.exp() * log_probs).sum() / sum(map(len, targets))
+            total = total - ENTROPY_WEIGHT * entropy
     return total
 
 

@@ -20,6 +20,7 @@ from slr.features.timing import FRAME_RATE
 from slr.files.landmarks import read_recording
 from slr.files.saved_model import read_model, write_model
 from slr.files.text import blame
+from slr.language import LanguageModel, load_ngrams
 from slr.models import find_system
 from slr.models.system import BLANK, Network, System
 from slr.scoring import PathLike, Report
@@ -62,14 +63,21 @@ class Recognizer:
     """The named signers whose clips trained or chose the weights."""
     has_unnamed_signers: bool = False
     history: dict[str, Any] = field(default_factory=dict)
+    language_model: LanguageModel | None = None
 
     @classmethod
-    def load(cls, folder: PathLike, *, device: str = "auto") -> "Recognizer":
+    def load(cls, folder: PathLike, *, device: str = "auto", lm: bool = True) -> "Recognizer":
+        """Open a saved model. With `lm=False`, its language model is left out."""
         target = choose_device(device)
-        saved, weights = read_model(Path(folder))
+        saved, weights, ngrams = read_model(Path(folder))
         with blame(folder):
             try:
                 recognizer = cls._rebuild(saved, weights)
+                if lm and ngrams:
+                    weighting = float(saved["lm_weight"]), float(saved["insertion_bonus"])
+                    recognizer.language_model = LanguageModel(
+                        load_ngrams(ngrams, recognizer.labels), *weighting
+                    )
             except (KeyError, TypeError, ValueError, RuntimeError) as error:
                 cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
                 raise SlrError(f"its description does not fit its system ({cause})") from None
@@ -89,7 +97,7 @@ class Recognizer:
         return cls(system, labels, features, network, signers, unnamed, saved["history"])
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
-        description = {
+        description: dict[str, Any] = {
             "level": self.system.level,
             "system": self.system.name,
             "labels": self.labels,
@@ -100,7 +108,10 @@ class Recognizer:
             "has_unnamed_signers": self.has_unnamed_signers,
             "history": self.history,
         }
-        write_model(Path(folder), description, self.network.state_dict(), overwrite=overwrite)
+        if lm := self.language_model:
+            description |= {"lm_weight": lm.weight, "insertion_bonus": lm.insertion_bonus}
+        weights, arpa = self.network.state_dict(), lm.arpa() if lm else None
+        write_model(Path(folder), description, weights, arpa, overwrite=overwrite)
 
     def recognize(
         self,
@@ -154,8 +165,8 @@ class Recognizer:
         """Search for the likeliest glosses, and give each the time around its peak."""
         if not 1 <= beam_size <= MAX_BEAM_SIZE:
             raise SlrError(f"the beam size is {beam_size}; it must be from 1 to {MAX_BEAM_SIZE}")
-        lengths = torch.tensor([len(log_probs)])
-        best = ctc_beam_search(log_probs[None], lengths, beam_size=beam_size, blank=BLANK)[0][0]
+        guide = self.language_model.search_options if self.language_model else {}
+        best = ctc_beam_search(log_probs[None], beam_size=beam_size, blank=BLANK, **guide)[0][0]
         duration = len(frames) / FRAME_RATE
         peaks = [(frame + 0.5) * duration / len(log_probs) for frame in best.frames]
         edges = [0.0, *((a + b) / 2 for a, b in pairwise(peaks)), duration]

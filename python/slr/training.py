@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -17,10 +18,12 @@ from slr.files.manifest import list_clips
 from slr.files.saved_model import check_destination
 from slr.files.text import blame
 from slr.fitting import Progress, fit
+from slr.language import LanguageModel, estimate_ngrams, load_ngrams, tuned
 from slr.models import find_system
 from slr.models.system import BLANK, Network, System
 from slr.recognizer import Recognizer
 from slr.scoring import PathLike
+from slr_ext import NgramLM
 
 log = logging.getLogger("slr")
 
@@ -39,13 +42,15 @@ def train(
     device: str = "auto",
     seed: int = 0,
     mirror: bool | None = None,
+    lm: bool | PathLike = False,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Recognizer:
     """Train on a manifest or a folder of class folders, and save to `output` if it is given.
 
-    `model`, `cell` and `mirror` default to those of `init`, if there is one. `progress` is
-    called after each epoch. Clips that are left out are named in warnings to the "slr" logger.
+    `model`, `cell` and `mirror` default to those of `init`, if there is one. `lm` adds a language
+    model: an ARPA file, or True to estimate one from the labels. `progress` is called after each
+    epoch. Clips that are left out are named in warnings to the "slr" logger.
     """
     _check_options(cell, epochs, seed)
     target = choose_device(device)
@@ -74,6 +79,15 @@ def train(
             training, validation = hold_out(training, seed)
         _announce(training, validation)
         recognizer.network.to(target)
+        ngrams = _ngrams(lm, training, recognizer.labels)
+
+        def tune() -> None:
+            if ngrams:
+                scores = recognizer.log_probs([example.frames for example in validation])
+                recognizer.language_model = tuned(
+                    ngrams, scores, [e.clip.glosses for e in validation]
+                )
+
         history = fit(
             recognizer,
             training,
@@ -82,8 +96,14 @@ def train(
             refit=own_validation,
             from_scratch=parent is None,
             progress=progress,
+            tune=tune,
         )
 
+    if lm is True and own_validation:
+        ngrams = _ngrams(lm, examples, recognizer.labels)
+    if ngrams:
+        weighted = recognizer.language_model or LanguageModel(ngrams)
+        recognizer.language_model = replace(weighted, ngrams=ngrams)
     recognizer.history = {"seed": seed, **history}
     recognizer.signers = sorted({*recognizer.signers, *_signers(examples)})
     recognizer.has_unnamed_signers |= any(example.clip.signer is None for example in examples)
@@ -141,6 +161,12 @@ def _untrained(
         features: Features = system.features(read_recording(clips[0]), mirror is not False)
     network = system.network(features.size, len(labels) + 1, **({"cell": cell} if cell else {}))
     return Recognizer(system, labels, features, network)
+
+
+def _ngrams(lm: bool | PathLike, examples: list[Example], labels: list[str]) -> NgramLM | None:
+    if not isinstance(lm, bool):
+        return load_ngrams(Path(lm), labels)
+    return estimate_ngrams((e.clip.glosses for e in examples), labels) if lm else None
 
 
 def _warn_of_case_twins(labels: list[str]) -> None:

@@ -25,7 +25,9 @@ def ctc_beam_search(
 
     def score_of(prefix: Prefix, parts: list[float], ended: bool = False) -> float:
         lm_score = sum(lm.scores(prefix)[: len(prefix) + ended]) if lm else 0
-        return float(np.logaddexp.reduce(parts)) + lm_weight * lm_score + insertion_bonus * len(prefix)
+        return (
+            float(np.logaddexp.reduce(parts)) + lm_weight * lm_score + insertion_bonus * len(prefix)
+        )
 
     beam: dict[Prefix, list[float]] = {(): [0.0, -math.inf]}  # ends in blank, ends in a token
     for frame in log_probs.tolist():

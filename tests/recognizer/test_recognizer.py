@@ -112,7 +112,7 @@ def test_damaged_weights_are_refused(moved):
 def test_a_failed_save_leaves_the_old_model_whole(moved, recognizer, monkeypatch):
     changed = slr.Recognizer.load(moved)
     changed.network.heads[0].bias.data += 1
-    write = saved_model._write_atomically
+    write = saved_model.write_atomically
 
     def fill_the_disk(path, data):
         if path.name == "model.json":
@@ -120,7 +120,7 @@ def test_a_failed_save_leaves_the_old_model_whole(moved, recognizer, monkeypatch
         write(path, data)
 
     with monkeypatch.context() as patch, pytest.raises(slr.SlrError, match="No space left"):
-        patch.setattr(saved_model, "_write_atomically", fill_the_disk)
+        patch.setattr(saved_model, "write_atomically", fill_the_disk)
         changed.save(moved, overwrite=True)
     kept = slr.Recognizer.load(moved, device="cpu").network.heads[0].bias
     assert torch.equal(kept, recognizer.network.heads[0].bias)

@@ -1,21 +1,23 @@
-"""The saved-model folder: model.json, and the safetensors file that it names."""
+"""The saved-model folder: model.json, and the files that it names."""
 
 import hashlib
 import json
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors.torch
 from torch import Tensor
 
 from slr.errors import SlrError
+from slr.files.atomic import write_atomically
 from slr.files.text import blame, read_text
 
 FORMAT_VERSION = 1
 DESCRIPTION_FILE = "model.json"
-MAX_WEIGHT_BYTES = 2 * 2**30
+SUFFIXES = {"weights": ".safetensors", "ngrams": ".arpa"}
+MAX_FILE_BYTES = 2 * 2**30
 
 
 def check_destination(folder: Path, *, overwrite: bool) -> None:
@@ -27,28 +29,42 @@ def check_destination(folder: Path, *, overwrite: bool) -> None:
         tempfile.TemporaryFile(dir=nearest).close()
 
 
+class SavedModel(NamedTuple):
+    description: dict[str, Any]
+    weights: dict[str, Tensor]
+    ngrams: Path | None
+
+
 def write_model(
-    folder: Path, description: dict[str, Any], weights: dict[str, Tensor], *, overwrite: bool
+    folder: Path,
+    description: dict[str, Any],
+    weights: dict[str, Tensor],
+    arpa: bytes | None,
+    *,
+    overwrite: bool,
 ) -> None:
     """Save a model so that the folder holds the old one or the new one at every moment.
 
-    Weights are named by their content, so replacing model.json is the one step that switches.
+    Files are named by their content, so replacing model.json is the one step that switches.
     """
     check_destination(folder, overwrite=overwrite)
-    data = safetensors.torch.save({name: w.cpu().contiguous() for name, w in weights.items()})
-    weights_file = _weights_name(data)
-    description = {"format_version": FORMAT_VERSION, "weights": weights_file} | description
+    tensors = {name: weight.cpu().contiguous() for name, weight in weights.items()}
+    parts = {"weights": safetensors.torch.save(tensors)} | ({"ngrams": arpa} if arpa else {})
+    names = {part: _file_name(part, data) for part, data in parts.items()}
+    description = {"format_version": FORMAT_VERSION} | names | description
     with blame(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        _write_atomically(folder / weights_file, data)
+        for part, data in parts.items():
+            write_atomically(folder / names[part], data)
         text = json.dumps(description, ensure_ascii=False, indent=2) + "\n"
-        _write_atomically(folder / DESCRIPTION_FILE, text.encode(errors="backslashreplace"))
-        for old in folder.glob(f"weights-{'[0-9a-f]' * 16}.safetensors"):
-            if old.name != weights_file:
-                old.unlink()
+        write_atomically(folder / DESCRIPTION_FILE, text.encode(errors="backslashreplace"))
+        for part, suffix in SUFFIXES.items():
+            for old in folder.glob(f"{part}-{'[0-9a-f]' * 16}{suffix}"):
+                if old.name != names.get(part):
+                    old.unlink()
 
 
-def read_model(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def read_model(folder: Path) -> SavedModel:
     with blame(folder):
         if not (folder / DESCRIPTION_FILE).is_file():
             raise SlrError(f"not a saved model: there is no {DESCRIPTION_FILE} in it")
@@ -58,32 +74,28 @@ def read_model(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
             version = description["format_version"]
             if version != FORMAT_VERSION:
                 raise SlrError(f"has format version {version}; this slr reads {FORMAT_VERSION}")
-            weights_path = folder / Path(description["weights"]).name
+            weights = folder / Path(description["weights"]).name
+            ngrams = folder / Path(description["ngrams"]).name if "ngrams" in description else None
         except (ValueError, KeyError, TypeError, RecursionError):
             raise SlrError("not the description of an slr model") from None
-    with blame(weights_path):
-        if weights_path.stat().st_size > MAX_WEIGHT_BYTES:
-            raise SlrError(f"larger than the limit of {MAX_WEIGHT_BYTES >> 30} GiB for weights")
-        data = weights_path.read_bytes()
-        if _weights_name(data) != weights_path.name:
-            raise SlrError("damaged: its checksum does not match its name")
-        try:
-            return description, safetensors.torch.load(data)
-        except safetensors.SafetensorError:
-            raise SlrError("not a safetensors file") from None
-
-
-def _weights_name(data: bytes) -> str:
-    return f"weights-{hashlib.sha256(data).hexdigest()[:16]}.safetensors"
-
-
-def _write_atomically(path: Path, data: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    if ngrams:
+        _read_checked("ngrams", ngrams)
     try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        tensors = safetensors.torch.load(_read_checked("weights", weights))
+    except safetensors.SafetensorError:
+        raise SlrError(f"{weights}: not a safetensors file") from None
+    return SavedModel(description, tensors, ngrams)
+
+
+def _read_checked(part: str, path: Path) -> bytes:
+    with blame(path):
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise SlrError(f"larger than the limit of {MAX_FILE_BYTES >> 30} GiB for {part}")
+        data = path.read_bytes()
+        if _file_name(part, data) != path.name:
+            raise SlrError("damaged: its checksum does not match its name")
+    return data
+
+
+def _file_name(part: str, data: bytes) -> str:
+    return f"{part}-{hashlib.sha256(data).hexdigest()[:16]}{SUFFIXES[part]}"

@@ -1,13 +1,14 @@
 """The default sentence system: temporal convolutions, a slim BiLSTM and CTC."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from slr.features import landmark_features
 from slr.models.layers import ChannelDropout, Dense, FrameNorm, Packing, TemporalBlock
 from slr.models.system import BLANK, Network, Schedule, System
-from slr_ext import SlimLSTM
+from slr_ext import MultiScaleTemporalConv, SlimLSTM
 
 INITIAL_BLANK_LOGIT = 3.0
 
@@ -29,7 +30,8 @@ class ConvLSTM(Network):
         tokens: int,
         *,
         cell: str = "lstm",
-        stream_channels: int = 128,
+        stream_channels: int = 96,
+        stream_kernel_sizes: Sequence[int] = (3, 5),
         channels: int = 192,
         blocks: int = 4,
         kernel_size: int = 5,
@@ -40,6 +42,7 @@ class ConvLSTM(Network):
         self.settings = {
             "cell": cell,
             "stream_channels": stream_channels,
+            "stream_kernel_sizes": list(stream_kernel_sizes),
             "channels": channels,
             "blocks": blocks,
             "kernel_size": kernel_size,
@@ -48,8 +51,7 @@ class ConvLSTM(Network):
         }
         self.dropout = ChannelDropout(dropout)
         self.embed = Dense(input_size, stream_channels)
-        self.shorten = Dense(self.stride * stream_channels, stream_channels)
-        self.stream_block = TemporalBlock(stream_channels, kernel_size, dropout)
+        self.shorten = MultiScaleTemporalConv(stream_channels, stream_kernel_sizes)
         self.join = Dense(2 * stream_channels, channels)
         self.blocks = nn.ModuleList(
             TemporalBlock(channels, kernel_size, dropout) for _ in range(blocks)
@@ -65,13 +67,14 @@ class ConvLSTM(Network):
     def forward(self, inputs: Tensor, lengths: Tensor) -> list[Tensor]:
         inside = Packing(lengths, inputs.shape[1], inputs.device)
         x = inside.pad(self.embed(inside.pack(self.dropout(inputs))))
-        x = functional.pad(x, (0, 0, 0, 0, 0, -x.shape[1] % self.stride))
-        x = x.unflatten(1, (-1, self.stride))
+        batch, _, count, _ = x.shape
+        x, _ = self.shorten(
+            self.dropout(x.transpose(1, 2).flatten(0, 1)), lengths.repeat_interleave(count)
+        )
 
         lengths = self.output_lengths(lengths)
         packing = Packing(lengths, x.shape[1], x.device)
-        x = self.shorten(packing.pack(x).transpose(1, 2).flatten(2))
-        streams = self.stream_block(x, packing).unbind(dim=1)
+        streams = [packing.pack(stream) for stream in x.unflatten(0, (batch, count)).unbind(dim=1)]
         first, last = streams[0], streams[-1]
         x = self.join(torch.cat([first + last, (first - last).abs()], dim=-1))[:, None]
         for block in self.blocks:
