@@ -6,17 +6,31 @@ from typing import TYPE_CHECKING, Any
 from slr.errors import NoSignerError, SlrError
 
 if TYPE_CHECKING:
+    from slr.crossvalidation import crossval
+    from slr.extracting import extract
     from slr.recognizer import Recognition, Recognizer, Segment
     from slr.scoring import score
     from slr.training import train
 
-__all__ = ["NoSignerError", "Recognition", "Recognizer", "Segment", "SlrError", "score", "train"]
+__all__ = [
+    "NoSignerError",
+    "Recognition",
+    "Recognizer",
+    "Segment",
+    "SlrError",
+    "crossval",
+    "extract",
+    "score",
+    "train",
+]
 
 # Imported on first use, so that `import slr` and `slr --help` do not wait for torch.
 _MODULES = {
     "Recognition": "slr.recognizer",
     "Recognizer": "slr.recognizer",
     "Segment": "slr.recognizer",
+    "crossval": "slr.crossvalidation",
+    "extract": "slr.extracting",
     "score": "slr.scoring",
     "train": "slr.training",
 }

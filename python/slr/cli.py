@@ -3,9 +3,10 @@
 import io
 import logging
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -13,9 +14,10 @@ from typer import Argument, Option
 import slr
 from slr import display
 from slr.clip import Clip
-from slr.defaults import BEAM_SIZE, DEFAULT_FPS, MAX_BEAM_SIZE
+from slr.defaults import BEAM_SIZE, DEFAULT_FPS, DEFAULT_MODEL, MAX_BEAM_SIZE
 from slr.errors import SlrError
 from slr.files.text import parse_aspect
+from slr.scoring import Report
 
 app = typer.Typer(
     help="Train, evaluate and run sign language recognizers.",
@@ -25,34 +27,44 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+Level = Annotated[str, Argument(metavar="LEVEL", help="letters, words or sentences.")]
 Data = Annotated[
     Path, Argument(metavar="DATA", help="A CSV manifest, or a folder of class folders.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(help="cpu, cuda, cuda:N, or auto: CUDA where it is usable.")]
+SystemName = Annotated[str | None, Option(help="The system to train; see `slr info`.")]
+Cell = Annotated[str | None, Option(help="The LSTM variant; see `slr info`.")]
+Epochs = Annotated[int | None, Option(help="Passes over the data.")]
+Init = Annotated[Path | None, Option(help="A saved model to start from.")]
+Seed = Annotated[int, Option(help="Seeds every random choice.")]
+NoMirror = Annotated[
+    bool, Option("--no-mirror", help="Tell signs from their mirror images, as LEFT and RIGHT.")
+]
+Lm = Annotated[bool, Option("--lm", help="Add a trigram model of the labels.")]
 NoLm = Annotated[bool, Option("--no-lm", help="Leave out the model's language model.")]
 BeamSize = Annotated[int, Option(min=1, max=MAX_BEAM_SIZE, help="Width of the beam search.")]
+Fps = Annotated[float, Option(help="Frames per second of files that do not record it.")]
+Confusion = Annotated[Path | None, Option(help="Save the confusion matrix in this picture.")]
 
 
 @app.command()
 def train(
-    level: Annotated[str, Argument(metavar="LEVEL", help="What a label is: sentences.")],
+    level: Level,
     data: Data,
     output: Annotated[Path, Option("--output", "-o", help="The folder to save the model in.")],
-    model: Annotated[str | None, Option(help="The system to train; see `slr info`.")] = None,
-    cell: Annotated[str | None, Option(help="The LSTM variant; see `slr info`.")] = None,
-    epochs: Annotated[int | None, Option(help="Passes over the data.")] = None,
-    init: Annotated[Path | None, Option(help="A saved model to start from.")] = None,
+    model: SystemName = None,
+    cell: Cell = None,
+    epochs: Epochs = None,
+    init: Init = None,
     device: Device = "auto",
-    seed: Annotated[int, Option(help="Seeds every random choice.")] = 0,
-    no_mirror: Annotated[
-        bool, Option("--no-mirror", help="Tell signs from their mirror images, as LEFT and RIGHT.")
-    ] = False,
-    lm: Annotated[bool, Option("--lm", help="Add a trigram model of the labels.")] = False,
+    seed: Seed = 0,
+    no_mirror: NoMirror = False,
+    lm: Lm = False,
     arpa: Annotated[Path | None, Option(help="Add this language model instead.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a saved model.")] = False,
 ) -> None:
-    """Train a recognizer on labelled landmark files."""
+    """Train a recognizer on labelled photos, videos or landmark files."""
     with display.training_progress() as progress:
         slr.train(
             level,
@@ -68,31 +80,81 @@ def train(
             lm=arpa or lm,
             overwrite=overwrite,
             progress=progress,
+            track=display.extraction_progress,
         )
     display.say(f"Saved the model in {output}")
 
 
 @app.command("eval")
 def evaluate(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A saved model.")],
+    model: Annotated[str, Argument(metavar="MODEL", help=f"A saved model, or {DEFAULT_MODEL}.")],
     data: Data,
     beam_size: BeamSize = BEAM_SIZE,
     no_lm: NoLm = False,
     device: Device = "auto",
+    confusion: Confusion = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure a model's word error rate on labelled clips."""
-    report = slr.Recognizer.load(model, device=device, lm=not no_lm).evaluate(
-        data, beam_size=beam_size
+    """Measure a model's accuracy or word error rate on labelled clips."""
+    show = _reporter(confusion, as_json)
+    recognizer = slr.Recognizer.load(model, device=device, lm=not no_lm)
+    show(recognizer.evaluate(data, beam_size=beam_size, track=display.extraction_progress))
+
+
+@app.command()
+def crossval(
+    level: Level,
+    data: Data,
+    folds: Annotated[int | None, Option(help="How many. Default: one for each signer.")] = None,
+    model: SystemName = None,
+    cell: Cell = None,
+    epochs: Epochs = None,
+    init: Init = None,
+    device: Device = "auto",
+    seed: Seed = 0,
+    no_mirror: NoMirror = False,
+    lm: Lm = False,
+    confusion: Confusion = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train without each signer, or fold, in turn, and score it."""
+    show = _reporter(confusion, as_json)
+    options: dict[str, Any] = {
+        "model": model,
+        "cell": cell,
+        "epochs": epochs,
+        "init": init,
+        "device": device,
+    }
+    mirror, track = False if no_mirror else None, display.extraction_progress
+    show(
+        slr.crossval(
+            level, data, folds=folds, seed=seed, mirror=mirror, lm=lm, track=track, **options
+        )
     )
-    (display.show_json if as_json else display.show_evaluation)(report)
+
+
+def _reporter(confusion: Path | None, as_json: bool) -> Callable[[Report], None]:
+    """Checks the picture's name before the work, and returns what shows a report after it."""
+    from slr import pictures
+
+    def show(report: Report) -> None:
+        (display.show_json if as_json else display.show_evaluation)(report)
+        if confusion:
+            pictures.save_confusion_matrix(report, confusion)
+
+    if confusion:
+        pictures.check_picture_path(confusion)
+    return show
 
 
 @app.command()
 def recognize(
-    files: Annotated[list[str], Argument(metavar="FILE...", help="Landmark files.")],
-    model: Annotated[Path, Option(help="A saved model.")],
-    fps: Annotated[float, Option(help="Frames per second of the files.")] = DEFAULT_FPS,
+    files: Annotated[
+        list[str], Argument(metavar="FILE...", help="Photos, videos, frame folders or landmarks.")
+    ],
+    model: Annotated[str, Option(help="A saved model.")] = DEFAULT_MODEL,
+    fps: Fps = DEFAULT_FPS,
     aspect: Annotated[
         str, Option(help="Width over height, as 16:9, if x and y are fractions of the image.")
     ] = "1",
@@ -101,10 +163,13 @@ def recognize(
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Read the signs in each file."""
+    """Read the signs in each file: by default, ASL fingerspelling."""
+    from slr.files.landmarks import fill_cache
+
     # Checked here, or a bad option would be reported once for every file.
     camera = Clip(Path(), fps=fps, aspect=parse_aspect(aspect))
     recognizer = slr.Recognizer.load(model, device=device, lm=not no_lm)
+    fill_cache([Clip(Path(path), fps=fps) for path in files], recognizer.system.parts)
     failed = False
     for path in files:
         try:
@@ -124,6 +189,31 @@ def recognize(
 
 
 @app.command()
+def extract(
+    sources: Annotated[
+        list[Path], Argument(metavar="SOURCE...", help="Photos, videos, folders or manifests.")
+    ],
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the .pose files.")],
+    parts: Annotated[str, Option(help="hands; body (and hands); face (and both).")] = "body",
+    frames: Annotated[bool, Option("--frames", help="A folder of images is one clip.")] = False,
+    fps: Fps = DEFAULT_FPS,
+    overwrite: Annotated[bool, Option("--overwrite", help="Redo files already written.")] = False,
+) -> None:
+    """Find landmarks in photos and videos, and write them as .pose files."""
+    track = display.extraction_progress
+    done = slr.extract(
+        sources, output, parts=parts, frames=frames, fps=fps, overwrite=overwrite, track=track
+    )
+    for error in done.errors:
+        display.note(f"error: {error}")
+    display.say(
+        f"{output}: {done.written} written, {done.kept} already there, {len(done.errors)} failed"
+    )
+    if done.errors:
+        raise typer.Exit(1)
+
+
+@app.command()
 def score(
     reference: Annotated[Path, Argument(metavar="REFERENCE", help=".stm, .ctm or plain lines.")],
     hypothesis: Annotated[Path, Argument(metavar="HYPOTHESIS", help="The same kinds of file.")],
@@ -138,16 +228,18 @@ def score(
 
 
 @app.command()
-def demo() -> None:
-    """Train briefly on generated signing and recognize a sentence."""
-    display.say("This demo uses generated signing: the signs are made up, not a real language.")
-    from slr.demo import SENTENCE, run_demo
+def demo(
+    output: Annotated[Path | None, Option("--output", "-o", help="The picture to save.")] = None,
+) -> None:
+    """Read a generated word with the bundled model, and save a picture of it."""
+    display.say("This demo uses generated signing: average handshapes, moved by a program.")
+    from slr.demo import WORD, run_demo
 
-    with display.training_progress() as progress:
-        recognition = run_demo(progress)
-    display.say(f"Generated:  {' '.join(SENTENCE)}")
+    recognition, picture = run_demo(output)
+    display.say(f"Generated:  {' '.join(WORD)}")
     display.say(f"Recognized: {recognition.text}")
     display.show_segments(recognition)
+    display.say(f"Saved the skeletons in {picture}")
 
 
 @app.command()

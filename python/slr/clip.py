@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from slr.defaults import DEFAULT_FPS
 from slr.errors import SlrError
@@ -16,6 +17,28 @@ if TYPE_CHECKING:
 
 FPS_RANGE = (1, 1000)
 ASPECT_RANGE = (0.1, 10)
+
+
+class Parts(Enum):
+    """What to look for in an image. Each includes those before it."""
+
+    HANDS = auto()
+    BODY = auto()
+    FACE = auto()
+
+
+class BodyPoint(NamedTuple):
+    mediapipe_name: str
+    mediapipe_index: int
+    openpose_name: str
+    openpose_index: int
+
+
+BODY_POINTS = (
+    BodyPoint("NOSE", 0, "Nose", 0),
+    BodyPoint("LEFT_SHOULDER", 11, "LShoulder", 5),
+    BodyPoint("RIGHT_SHOULDER", 12, "RShoulder", 2),
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +53,8 @@ class Clip:
     end: float | None = None
     fps: float = DEFAULT_FPS
     aspect: float = 1.0
+    image: bytes = field(default=b"", repr=False)
+    """An encoded photo, for tables that hold their pixels themselves."""
 
     def __post_init__(self) -> None:
         for name, value, (low, high) in (
@@ -49,12 +74,23 @@ class Clip:
         return f"{self.path} ({self.start:g}-{self.end:g} s)"
 
 
+class Landmarks(NamedTuple):
+    """A whole file as it is stored, with NaN where a point is missing."""
+
+    frames: NDArray[Any]  # (T, 2, 21, 2 or 3) hands, or (T, D) features
+    body: NDArray[Any] | None  # (T, BODY_POINTS, 2)
+    fps: float
+
+
 @dataclass(frozen=True)
 class Recording:
     """A clip's frames: (T, 2, 21, 2) hands with x and y in one unit, or (T, D) features."""
 
     frames: NDArray[np.float64]
     fps: float
+    depth: NDArray[np.float64] | None = None
+    """The hands' z, (T, 2, 21), in the same unit."""
+    body: NDArray[np.float64] | None = None
 
     @property
     def has_hands(self) -> bool:

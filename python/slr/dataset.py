@@ -31,9 +31,9 @@ def frames_needed(glosses: Sequence[str]) -> int:
 
 def refuse_test_overlap(clips: Iterable[Clip]) -> None:
     """Refuse frames that are listed both for testing and for training or validation."""
-    latest_end: dict[tuple[str, bool], float] = {}
+    latest_end: dict[tuple[str | bytes, bool], float] = {}
     for clip in sorted(clips, key=lambda clip: clip.start):
-        file, is_test = realpath(clip.path), clip.split == "test"
+        file, is_test = clip.image or realpath(clip.path), clip.split == "test"
         if latest_end.get((file, not is_test), 0) > clip.start:
             raise SlrError(f"{clip}: is in the test split and also in train or val")
         latest_end[file, is_test] = max(latest_end.get((file, is_test), 0), clip.end or inf)

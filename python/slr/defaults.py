@@ -3,3 +3,4 @@
 DEFAULT_FPS = 30.0
 BEAM_SIZE = 10
 MAX_BEAM_SIZE = 1000
+DEFAULT_MODEL = "asl-fingerspelling"

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -44,24 +44,55 @@ def show_scores(report: Report) -> None:
         f"WER {_percent(report['wer'])}: {report['errors']} errors in {report['words']} words "
         f"({', '.join(f'{report[edit]} {edit}' for edit in EDITS)}), {report['count']} sentences"
     )
+    _show_signers(
+        report,
+        lambda own: (
+            {"sentences": own["count"], "words": own["words"]}
+            | {edit[:3]: own[edit] for edit in EDITS}
+            | {"WER": _percent(own["wer"])}
+        ),
+    )
+
+
+def _show_signers(report: Report, columns: Callable[[Report], Report]) -> None:
     rows = []
     for signer, figures in report["signers"].items():
-        row = {"signer": signer, "sentences": figures["count"], "words": figures["words"]}
-        row |= {edit[:3]: figures[edit] for edit in EDITS} | {"WER": _percent(figures["wer"])}
+        rows.append({"signer": signer} | columns(figures))
         if "seen_in_training" in figures:
-            row["seen in training"] = YES_NO[figures["seen_in_training"]]
-        rows.append(row)
+            rows[-1]["seen in training"] = YES_NO[figures["seen_in_training"]]
     _show_table(rows)
 
 
+def _show_accuracy(report: Report) -> None:
+    say(
+        f"Accuracy {_percent(report['accuracy'])}, top-5 {_percent(report['top5'])}: "
+        f"{report['count']} clips, {report['no_signer']} with no signer found"
+    )
+    macro = ", ".join(f"{name} {_percent(report[name])}" for name in ("precision", "recall", "f1"))
+    say(f"Macro {macro}; calibration error {_percent(report['calibration_error'])}")
+    _show_signers(
+        report, lambda own: {"clips": own["count"], "accuracy": _percent(own["accuracy"])}
+    )
+    mutual = [f"{' <-> '.join(e['labels'])} ({e['count']})" for e in report["mutual_confusions"]]
+    one_way = [
+        f"{e['label']} -> {e['read_as']} ({e['count']})" for e in report["one_way_confusions"]
+    ]
+    for name, entries in (("Mutual", mutual), ("One-way", one_way)):
+        if entries:
+            say(f"{name} confusions: {', '.join(entries)}")
+
+
 def show_evaluation(report: Report) -> None:
-    show_scores(report)
+    if "accuracy" in report:
+        _show_accuracy(report)
+    else:
+        show_scores(report)
+        say(
+            f"Wrong sentences: {report['wrong_sentences']} ({report['search_errors']} search "
+            f"errors, {report['model_errors']} model errors, {report['no_signer']} with no signer)"
+        )
     if not report["signers"]:
         say("The data names no signers, so they may have been seen in training.")
-    say(
-        f"Wrong sentences: {report['wrong_sentences']} ({report['search_errors']} search errors, "
-        f"{report['model_errors']} model errors, {report['no_signer']} with no signer found)"
-    )
     if unknown := report["unknown_glosses"]:
         listed = " ".join(unknown[:LISTED_GLOSSES]) + " ..." * (len(unknown) > LISTED_GLOSSES)
         say(f"Glosses that the model does not know: {len(unknown)} ({listed})")
@@ -91,23 +122,40 @@ def show_installation(info: dict[str, Any]) -> None:
     say(f"Cells: {', '.join(info['cells'])}")
 
 
+def _bar(title: str) -> bars.Progress:
+    console = Console(stderr=True)
+    columns = bars.TextColumn(title), bars.BarColumn(), bars.TimeRemainingColumn()
+    return bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+def extraction_progress(steps: Iterable[Any], total: int) -> Iterator[Any]:
+    """Show a bar on a terminal, and otherwise a line for each tenth of the work."""
+    with _bar(f"Finding landmarks in {total} files") as bar:
+        for done, step in enumerate(bar.track(steps, total), 1):
+            if bar.disable and done * 10 // total > (done - 1) * 10 // total:
+                note(f"landmarks {done}/{total}")
+            yield step
+
+
 @contextmanager
 def training_progress() -> Iterator["Progress"]:
     """Give a callback that prints a line for each epoch, under a bar if there is a terminal."""
-    console = Console(stderr=True)
-    columns = bars.TextColumn("Training"), bars.BarColumn(), bars.TimeRemainingColumn()
-    live = bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    with live:
-        task = live.add_task("", total=None)
+    bar = _bar("Training")
+    task = bar.add_task("", total=None)
 
-        def advance(epoch: "Epoch") -> None:
-            live.update(task, completed=epoch.number, total=epoch.total)
-            line = f"epoch {epoch.number}/{epoch.total}  loss {epoch.loss:.3f}"
-            if epoch.validation_wer is not None:
-                line += f"  validation WER {_percent(epoch.validation_wer)}"
-            note(f"{line}  {epoch.seconds:.1f} s")
+    def advance(epoch: "Epoch") -> None:
+        bar.start()  # only now, as extraction has a bar of its own
+        bar.update(task, completed=epoch.number, total=epoch.total)
+        line = f"epoch {epoch.number}/{epoch.total}  loss {epoch.loss:.3f}"
+        if epoch.validation_wer is not None:
+            line += f"  validation errors {_percent(epoch.validation_wer)}"
+        note(f"{line}  {epoch.seconds:.1f} s")
 
+    try:
         yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()
 
 
 def _percent(fraction: float | None) -> str:

@@ -7,3 +7,7 @@ class SlrError(Exception):
 
 class NoSignerError(SlrError):
     """A recording shows nobody signing."""
+
+
+class MissingLibraryError(SlrError):
+    """A feature needs something that is not installed."""

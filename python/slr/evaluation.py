@@ -8,15 +8,17 @@ from pathlib import Path
 
 from torch import Tensor
 
+from slr.classification import Answer, summarise_answers
 from slr.clip import Clip
 from slr.dataset import Example
 from slr.defaults import BEAM_SIZE
 from slr.errors import NoSignerError, SlrError
+from slr.files.landmarks import Tracker, fill_cache
 from slr.files.manifest import list_clips
 from slr.files.transcripts import Pair
 from slr.language import LanguageModel
 from slr.models.system import BLANK
-from slr.recognizer import Recognizer
+from slr.recognizer import Recognizer, is_one_sign
 from slr.scoring import Report, summarise
 from slr_ext import ctc_loss
 
@@ -28,37 +30,80 @@ CLIPS_IN_MEMORY = 256
 @dataclass(frozen=True)
 class Outcome:
     clip: Clip
-    glosses: tuple[str, ...]
-    true_log_prob: float
-    fault: str | None
-    """For a wrong sentence: "search", "model" or "no_signer"."""
+    glosses: tuple[str, ...] = ()
+    true_log_prob: float = -math.inf
+    fault: str | None = "no_signer"
+    """For a wrong answer: "search", "model" or "no_signer"."""
+    confidence: float = 0.0
+    runners_up: tuple[str, ...] = ()
+    unknown: tuple[str, ...] = ()
+    """The clip's glosses that the model has no label for."""
+    signer_seen: bool | None = None
 
     @property
     def pair(self) -> Pair:
         return Pair(self.clip.glosses, self.glosses, self.clip.signer)
 
 
-def evaluate(recognizer: Recognizer, data: Path, beam_size: int) -> Report:
-    clips = _respell(_test_clips(data), recognizer.labels)
-    outcomes = list(_read_and_judge(recognizer, clips, beam_size))
-    faults = [outcome.fault for outcome in outcomes]
-    if faults.count("no_signer") == len(clips):
+def evaluate(recognizer: Recognizer, data: Path, beam_size: int, track: Tracker | None) -> Report:
+    level = recognizer.system.level
+    clips = [clip for clip in list_clips(data, level) if clip.split in (None, "test")]
+    if not clips:
+        raise SlrError(f"{data}: has a split column but no test rows")
+    if unlabelled := [clip for clip in clips if not clip.glosses]:
+        raise SlrError(f"{data}: {unlabelled[0]} has no label to score against")
+    fill_cache(clips, recognizer.system.parts, track)
+    outcomes = judge_clips(recognizer, clips, beam_size)
+    if all(outcome.fault == "no_signer" for outcome in outcomes):
         raise NoSignerError(f"{data}: no signer found in any clip")
+    return report_on(outcomes, level)
 
-    report = summarise([outcome.pair for outcome in outcomes])
-    seen = {signer.casefold() for signer in recognizer.signers}
-    unless_named = None if recognizer.has_unnamed_signers else False
-    for signer, figures in report["signers"].items():
-        figures["seen_in_training"] = signer.casefold() in seen or unless_named
-    unknown = {gloss for clip in clips for gloss in clip.glosses} - set(recognizer.labels)
+
+def report_on(outcomes: Sequence[Outcome], level: str) -> Report:
+    """Accuracy for single letters and words; error rates for sentences and spelled words."""
+    faults = [outcome.fault for outcome in outcomes]
+    if level != "sentences" and all(len(outcome.clip.glosses) == 1 for outcome in outcomes):
+        report = summarise_answers([_answer(outcome) for outcome in outcomes])
+    else:
+        report = summarise([outcome.pair for outcome in outcomes]) | {
+            "wrong_sentences": len(faults) - faults.count(None),
+            "search_errors": faults.count("search"),
+            "model_errors": faults.count("model"),
+        }
+    for outcome in outcomes:
+        if figures := report["signers"].get(outcome.clip.signer):
+            figures["seen_in_training"] = figures.get("seen_in_training") or outcome.signer_seen
     return report | {
-        "wrong_sentences": len(clips) - faults.count(None),
-        "search_errors": faults.count("search"),
-        "model_errors": faults.count("model"),
         "no_signer": faults.count("no_signer"),
-        "unknown_glosses": sorted(unknown),
+        "unknown_glosses": sorted({gloss for outcome in outcomes for gloss in outcome.unknown}),
         "clips": [_describe(outcome) for outcome in outcomes],
     }
+
+
+def judge_clips(recognizer: Recognizer, clips: list[Clip], beam_size: int) -> list[Outcome]:
+    clips = _respell(clips, recognizer.labels)
+    outcomes = []
+    for first in range(0, len(clips), CLIPS_IN_MEMORY):
+        chunk = clips[first : first + CLIPS_IN_MEMORY]
+        examples = []
+        for clip in chunk:
+            try:
+                examples.append(Example(clip, recognizer.prepare(clip)))
+            except NoSignerError as error:
+                log.warning("%s; it counts as wrong", error)
+        judged = {outcome.clip: outcome for outcome in judge(recognizer, examples, beam_size)}
+        outcomes += [judged.get(clip, Outcome(clip)) for clip in chunk]
+
+    seen, labels = {signer.casefold() for signer in recognizer.signers}, set(recognizer.labels)
+    unless_named = None if recognizer.has_unnamed_signers else False
+    return [
+        replace(
+            outcome,
+            unknown=tuple(set(outcome.clip.glosses) - labels),
+            signer_seen=(outcome.clip.signer or "").casefold() in seen or unless_named,
+        )
+        for outcome in outcomes
+    ]
 
 
 def judge(
@@ -68,13 +113,16 @@ def judge(
     token_of, lm = recognizer.token_of, recognizer.language_model
     all_log_probs = recognizer.log_probs([example.frames for example in examples])
     for example, log_probs in zip(examples, all_log_probs, strict=True):
-        found = recognizer.decode(example.clip, example.frames, log_probs, beam_size).glosses
+        found = recognizer.decode(example.clip, example.frames, log_probs, beam_size)
         truth = _log_prob(log_probs, example.clip.glosses, token_of, lm)
         fault = None
-        if found != example.clip.glosses:
+        if found.glosses != example.clip.glosses:
             # The beam's own score leaves out pruned paths, so both sentences are scored exactly.
-            fault = "search" if truth > _log_prob(log_probs, found, token_of, lm) else "model"
-        yield Outcome(example.clip, found, truth, fault)
+            likelier = truth > _log_prob(log_probs, found.glosses, token_of, lm)
+            fault = "search" if likelier else "model"
+        confidence = math.prod(segment.confidence for segment in found.segments)
+        others = tuple(label for label, _ in found.alternatives)
+        yield Outcome(example.clip, found.glosses, truth, fault, confidence, others)
 
 
 def _log_prob(
@@ -83,17 +131,10 @@ def _log_prob(
     if any(gloss not in token_of for gloss in glosses):
         return -math.inf
     tokens = [token_of[gloss] for gloss in glosses]
+    if is_one_sign(log_probs):
+        return log_probs[0, tokens[0]].item() if len(tokens) == 1 else -math.inf
     loss = ctc_loss(log_probs[None], [tokens], blank=BLANK, reduction="sum").item()
     return (lm.score(tokens) if lm else 0) - loss
-
-
-def _test_clips(data: Path) -> list[Clip]:
-    clips = [clip for clip in list_clips(data) if clip.split in (None, "test")]
-    if not clips:
-        raise SlrError(f"{data}: has a split column but no test rows")
-    if unlabelled := [clip for clip in clips if not clip.glosses]:
-        raise SlrError(f"{data}: {unlabelled[0]} has no label to score against")
-    return clips
 
 
 def _respell(clips: list[Clip], labels: list[str]) -> list[Clip]:
@@ -107,17 +148,10 @@ def _respell(clips: list[Clip], labels: list[str]) -> list[Clip]:
     ]
 
 
-def _read_and_judge(recognizer: Recognizer, clips: list[Clip], beam_size: int) -> Iterator[Outcome]:
-    for first in range(0, len(clips), CLIPS_IN_MEMORY):
-        chunk = clips[first : first + CLIPS_IN_MEMORY]
-        examples = []
-        for clip in chunk:
-            try:
-                examples.append(Example(clip, recognizer.prepare(clip)))
-            except NoSignerError as error:
-                log.warning("%s; its glosses count as deleted", error)
-        judged = {outcome.clip: outcome for outcome in judge(recognizer, examples, beam_size)}
-        yield from (judged.get(clip, Outcome(clip, (), -math.inf, "no_signer")) for clip in chunk)
+def _answer(outcome: Outcome) -> Answer:
+    ranked = (" ".join(outcome.glosses), *outcome.runners_up) if outcome.glosses else ()
+    confidence = outcome.confidence if ranked else 0
+    return Answer(outcome.clip.glosses[0], ranked, confidence, outcome.clip.signer)
 
 
 def _describe(outcome: Outcome) -> Report:

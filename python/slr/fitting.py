@@ -10,14 +10,13 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from slr.batching import batches_by_length
 from slr.dataset import Example
 from slr.errors import SlrError
 from slr.evaluation import judge
 from slr.features.timing import symmetric_noise
-from slr.losses import sentence_loss
+from slr.models.system import Step
 from slr.recognizer import Recognizer
 from slr.scoring import summarise
 
@@ -56,14 +55,15 @@ def fit(
 ) -> dict[str, Any]:
     """Train the network, keep the weights that validate best, and return the history.
 
-    With `refit` that takes half the epochs, and the rest continue from those weights on both
+    With `refit` that takes a third of the epochs, and the rest continue from those weights on both
     sets: with few signers, a model that never learns from one of them is clearly worse.
     `tune` is called with the best weights, while the validation set is still unlearnt.
     """
     schedule = recognizer.system.schedule
     steps = math.ceil(len(training) / schedule.batch_size)
-    total = epochs or max(schedule.epochs, math.ceil(MIN_DEFAULT_STEPS / steps))
-    refit_epochs = total // 2 if refit and validation else 0
+    least_steps = max(MIN_DEFAULT_STEPS, schedule.steps_per_label * len(recognizer.labels))
+    total = epochs or max(schedule.epochs, math.ceil(least_steps / steps))
+    refit_epochs = total * 2 // 3 if refit and validation else 0
     history: list[Epoch] = []
     started = time.perf_counter()
 
@@ -83,7 +83,7 @@ def fit(
             best_weights = deepcopy(recognizer.network.state_dict())
     if best_epoch and best_weights:
         recognizer.network.load_state_dict(best_weights)
-        log.info("Keeping epoch %d: validation WER %.2f%%", best_epoch.number, 100 * best[0])
+        log.info("Keeping epoch %d: validation errors %.2f%%", best_epoch.number, 100 * best[0])
         tune()
     if refit_epochs:
         log.info("Continuing from it on all %d clips", len(training) + len(validation))
@@ -106,14 +106,20 @@ def _run_epochs(
         network.parameters(), betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True
     )
     token_of = recognizer.token_of
+    examples = [example for example in examples if token_of.keys() >= set(example.clip.glosses)]
     for epoch in range(epochs):
         network.train()
-        batches = _shuffled_batches(examples, schedule.batch_size)
+        batches = _shuffled_batches(
+            examples, schedule.batch_size, recognizer.system.level == "sentences"
+        )
         losses = []
         for index, batch in enumerate(batches):
             done = (epoch + (index + 0.5) / len(batches)) / epochs
             optimizer.param_groups[0]["lr"] = schedule.learning_rate * _rate_factor(done)
-            loss = _batch_loss(recognizer, batch, token_of, align and done < ALIGNMENT_SHARE)
+            clips = [example.frames for example in batch]
+            targets = [[token_of[gloss] for gloss in example.clip.glosses] for example in batch]
+            step = Step(clips, targets, recognizer.labels, align and done < ALIGNMENT_SHARE)
+            loss = recognizer.system.loss(network, recognizer.features, step)
             optimizer.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM, foreach=True)
@@ -124,23 +130,16 @@ def _run_epochs(
         yield fmean(losses)
 
 
-def _batch_loss(
-    recognizer: Recognizer, batch: list[Example], token_of: dict[str, int], fixed_blank: bool
-) -> Tensor:
-    inputs, lengths = recognizer.features.batch([e.frames for e in batch], augment=True)
-    heads = recognizer.network(inputs.to(recognizer.device), lengths)
-    targets = [[token_of[gloss] for gloss in example.clip.glosses] for example in batch]
-    lengths = recognizer.network.output_lengths(lengths)
-    return sentence_loss(heads, lengths, targets, fixed_blank=fixed_blank)
-
-
 def _rate_factor(done: float) -> float:
     if done < WARM_UP_SHARE:
         return done / WARM_UP_SHARE
     return (1 + math.cos(math.pi * (done - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))) / 2
 
 
-def _shuffled_batches(examples: list[Example], size: int) -> list[list[Example]]:
+def _shuffled_batches(examples: list[Example], size: int, by_length: bool) -> list[list[Example]]:
+    if not by_length:  # the length of a single sign would give its label away to batch norm
+        order = torch.randperm(len(examples)).tensor_split(math.ceil(len(examples) / size))
+        return [[examples[i] for i in batch.tolist()] for batch in order]
     lengths = torch.tensor([len(example.frames) for example in examples])
     jittered = lengths * (1 + symmetric_noise(LENGTH_JITTER, len(examples)))
     batches = batches_by_length(jittered.tolist(), size)

@@ -1,5 +1,6 @@
 """A trained model, ready to read signing."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -11,14 +12,14 @@ from torch import Tensor
 
 from slr.batching import batches_by_length
 from slr.clip import Clip
-from slr.defaults import BEAM_SIZE, DEFAULT_FPS, MAX_BEAM_SIZE
+from slr.defaults import BEAM_SIZE, DEFAULT_FPS, DEFAULT_MODEL, MAX_BEAM_SIZE
 from slr.devices import choose_device
 from slr.errors import SlrError
 from slr.features import FEATURE_KINDS
 from slr.features.base import Features
-from slr.features.timing import FRAME_RATE
-from slr.files.landmarks import read_recording
-from slr.files.saved_model import read_model, write_model
+from slr.features.timing import FRAME_RATE, seen_span
+from slr.files.landmarks import Tracker, read_recording
+from slr.files.saved_model import find_model, read_model, write_model
 from slr.files.text import blame
 from slr.language import LanguageModel, load_ngrams
 from slr.models import find_system
@@ -27,6 +28,7 @@ from slr.scoring import PathLike, Report
 from slr_ext import ctc_beam_search
 
 BATCH_SIZE = 32
+RANKED_LABELS = 5
 LONGEST_SIGN = 1.2  # seconds
 
 
@@ -43,6 +45,8 @@ class Segment:
 @dataclass(frozen=True)
 class Recognition:
     segments: list[Segment]
+    alternatives: list[tuple[str, float]] = field(default_factory=list)
+    """For a single letter or word, the next likeliest labels and their confidences."""
 
     @property
     def glosses(self) -> tuple[str, ...]:
@@ -64,12 +68,16 @@ class Recognizer:
     has_unnamed_signers: bool = False
     history: dict[str, Any] = field(default_factory=dict)
     language_model: LanguageModel | None = None
+    temperature: float = 1.0
+    """Divides the scores of a single letter or word, to calibrate its confidence."""
 
     @classmethod
-    def load(cls, folder: PathLike, *, device: str = "auto", lm: bool = True) -> "Recognizer":
-        """Open a saved model. With `lm=False`, its language model is left out."""
+    def load(
+        cls, folder: PathLike = DEFAULT_MODEL, *, device: str = "auto", lm: bool = True
+    ) -> "Recognizer":
+        """Open a saved or bundled model. With `lm=False`, its language model is left out."""
         target = choose_device(device)
-        saved, weights, ngrams = read_model(Path(folder))
+        saved, weights, ngrams = read_model(find_model(folder))
         with blame(folder):
             try:
                 recognizer = cls._rebuild(saved, weights)
@@ -94,7 +102,12 @@ class Recognizer:
             network = system.network(features.size, len(labels) + 1, **saved["network"])
         network.load_state_dict(weights, assign=True)
         signers, unnamed = list(saved["signers"]), saved["has_unnamed_signers"]
-        return cls(system, labels, features, network, signers, unnamed, saved["history"])
+        temperature = float(saved["temperature"])
+        if not temperature > 0:
+            raise ValueError("the temperature must be positive")
+        return cls(
+            system, labels, features, network, signers, unnamed, saved["history"], None, temperature
+        )
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         description: dict[str, Any] = {
@@ -104,6 +117,7 @@ class Recognizer:
             "feature_kind": self.features.kind,
             "features": vars(self.features),
             "network": self.network.settings,
+            "temperature": self.temperature,
             "signers": self.signers,
             "has_unnamed_signers": self.has_unnamed_signers,
             "history": self.history,
@@ -123,20 +137,18 @@ class Recognizer:
         end: float | None = None,
         beam_size: int = BEAM_SIZE,
     ) -> Recognition:
-        """Read the signs in a landmark file; raise NoSignerError if nobody is in view."""
+        """Read the signs in media or a landmark file; raise NoSignerError if nobody is in view."""
         clip = Clip(Path(path), start=start, end=end, fps=fps, aspect=aspect)
         frames = self.prepare(clip)
         return self.decode(clip, frames, self.log_probs([frames])[0], beam_size)
 
-    def evaluate(self, data: PathLike, *, beam_size: int = BEAM_SIZE) -> Report:
+    def evaluate(
+        self, data: PathLike, *, beam_size: int = BEAM_SIZE, track: Tracker | None = None
+    ) -> Report:
         """Score a data set: its test rows, if it has a split column."""
         from slr.evaluation import evaluate  # It imports this module.
 
-        return evaluate(self, Path(data), beam_size)
-
-    @property
-    def device(self) -> torch.device:
-        return next(self.network.parameters()).device
+        return evaluate(self, Path(data), beam_size, track)
 
     @property
     def token_of(self) -> dict[str, int]:
@@ -144,10 +156,10 @@ class Recognizer:
 
     def prepare(self, clip: Clip) -> Tensor:
         with blame(clip):
-            return self.features.prepare(read_recording(clip))
+            return self.features.prepare(read_recording(clip, self.system.parts))
 
     def output_length(self, frames: Tensor) -> int:
-        return -(-len(frames) // (self.features.step * self.network.stride))
+        return int(self.network.output_lengths(torch.tensor(-(-len(frames) // self.features.step))))
 
     @torch.no_grad()
     def log_probs(self, clips: Sequence[Tensor]) -> list[Tensor]:
@@ -156,15 +168,19 @@ class Recognizer:
         results = {}
         for batch in batches_by_length([len(clip) for clip in clips], BATCH_SIZE):
             inputs, lengths = self.features.batch([clips[index] for index in batch])
-            logits = self.network(inputs.to(self.device), lengths)[-1]
-            for index, scores in zip(batch, logits.log_softmax(dim=-1).cpu(), strict=True):
-                results[index] = scores[: self.output_length(clips[index])]
+            logits = self.network(inputs.to(self.network.device), lengths)[-1].cpu()
+            logits = logits.where(logits[..., :1].isfinite(), logits / self.temperature)
+            sizes = self.network.output_lengths(lengths).tolist()
+            for index, scores, size in zip(batch, logits.log_softmax(dim=-1), sizes, strict=True):
+                results[index] = scores[:size]
         return [results[index] for index in range(len(clips))]
 
     def decode(self, clip: Clip, frames: Tensor, log_probs: Tensor, beam_size: int) -> Recognition:
         """Search for the likeliest glosses, and give each the time around its peak."""
         if not 1 <= beam_size <= MAX_BEAM_SIZE:
             raise SlrError(f"the beam size is {beam_size}; it must be from 1 to {MAX_BEAM_SIZE}")
+        if is_one_sign(log_probs):
+            return self._classify(clip, frames, log_probs[0, BLANK + 1 :])
         guide = self.language_model.search_options if self.language_model else {}
         best = ctc_beam_search(log_probs[None], beam_size=beam_size, blank=BLANK, **guide)[0][0]
         duration = len(frames) / FRAME_RATE
@@ -180,3 +196,15 @@ class Recognizer:
             for i, token in enumerate(best.tokens)
         ]
         return Recognition(segments)
+
+    def _classify(self, clip: Clip, frames: Tensor, log_probs: Tensor) -> Recognition:
+        scores, indices = log_probs.topk(min(RANKED_LABELS, len(log_probs)))
+        ranked = zip(indices.tolist(), scores.exp().tolist(), strict=True)
+        (label, confidence), *others = [(self.labels[at], round(score, 4)) for at, score in ranked]
+        start, end = (round(clip.start + frame / FRAME_RATE, 3) for frame in seen_span(frames))
+        return Recognition([Segment(label, start, end, confidence)], others)
+
+
+def is_one_sign(log_probs: Tensor) -> bool:
+    """Whether these are a classifier's scores, not a sequence's."""
+    return len(log_probs) == 1 and log_probs[0, BLANK].item() == -math.inf

@@ -4,16 +4,18 @@ import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
 import slr_ext
+from slr.classification import fit_temperature
 from slr.clip import Clip
 from slr.dataset import Example, frames_needed, hold_out, refuse_test_overlap
 from slr.devices import choose_device
 from slr.errors import NoSignerError, SlrError
 from slr.features.base import Features
-from slr.files.landmarks import read_recording
+from slr.files.landmarks import Tracker, fill_cache, read_recording
 from slr.files.manifest import list_clips
 from slr.files.saved_model import check_destination
 from slr.files.text import blame
@@ -21,7 +23,7 @@ from slr.fitting import Progress, fit
 from slr.language import LanguageModel, estimate_ngrams, load_ngrams, tuned
 from slr.models import find_system
 from slr.models.system import BLANK, Network, System
-from slr.recognizer import Recognizer
+from slr.recognizer import Recognizer, is_one_sign
 from slr.scoring import PathLike
 from slr_ext import NgramLM
 
@@ -35,6 +37,28 @@ def train(
     data: PathLike,
     output: PathLike | None = None,
     *,
+    overwrite: bool = False,
+    **options: Any,
+) -> Recognizer:
+    """Train on a manifest or a folder of class folders, and save to `output` if it is given.
+
+    The options are `train_on`'s. `model`, `cell` and `mirror` default to those of `init`, if there
+    is one. `lm` adds a language model: an ARPA file, or True to estimate one from the labels.
+    `progress` is called after each epoch. Clips that are left out are named in warnings to the
+    "slr" logger.
+    """
+    if output is not None:
+        check_destination(Path(output), overwrite=overwrite)
+    recognizer = train_on(level, Path(data), **options)
+    if output is not None:
+        recognizer.save(output, overwrite=overwrite)
+    return recognizer
+
+
+def train_on(
+    level: str,
+    data: Path | list[Clip],
+    *,
     model: str | None = None,
     cell: str | None = None,
     epochs: int | None = None,
@@ -43,15 +67,9 @@ def train(
     seed: int = 0,
     mirror: bool | None = None,
     lm: bool | PathLike = False,
-    overwrite: bool = False,
     progress: Progress | None = None,
+    track: Tracker | None = None,
 ) -> Recognizer:
-    """Train on a manifest or a folder of class folders, and save to `output` if it is given.
-
-    `model`, `cell` and `mirror` default to those of `init`, if there is one. `lm` adds a language
-    model: an ARPA file, or True to estimate one from the labels. `progress` is called after each
-    epoch. Clips that are left out are named in warnings to the "slr" logger.
-    """
     _check_options(cell, epochs, seed)
     target = choose_device(device)
     parent = None if init is None else Recognizer.load(init, device="cpu")
@@ -59,9 +77,10 @@ def train(
     if parent:
         with blame(init):
             _check_parent(parent, system, cell, mirror)
-    if output is not None:
-        check_destination(Path(output), overwrite=overwrite)
-    clips = _training_clips(Path(data))
+    if lm and level != "sentences":
+        raise SlrError("only sentences take a language model")
+    clips = _training_clips(data, level)
+    fill_cache(clips, system.parts, track)
 
     # The caller's random state is left as it was.
     with torch.random.fork_rng(devices=[target] if target.type == "cuda" else []):
@@ -71,35 +90,27 @@ def train(
         training = [example for example in examples if example.clip.split != "val"]
         validation = [example for example in examples if example.clip.split == "val"]
         if not training:
-            raise SlrError(f"{data}: none of its training clips can be used")
+            raise SlrError("none of the training clips can be used")
         if not parent:
             recognizer.features = recognizer.features.fitted([e.frames for e in training])
-        own_validation = not validation
-        if own_validation:
+        refit = system.schedule.refits or not validation
+        if not validation:
             training, validation = hold_out(training, seed)
         _announce(training, validation)
         recognizer.network.to(target)
         ngrams = _ngrams(lm, training, recognizer.labels)
-
-        def tune() -> None:
-            if ngrams:
-                scores = recognizer.log_probs([example.frames for example in validation])
-                recognizer.language_model = tuned(
-                    ngrams, scores, [e.clip.glosses for e in validation]
-                )
-
         history = fit(
             recognizer,
             training,
             validation,
             epochs=epochs,
-            refit=own_validation,
+            refit=refit,
             from_scratch=parent is None,
             progress=progress,
-            tune=tune,
+            tune=lambda: _tune(recognizer, validation, ngrams),
         )
 
-    if lm is True and own_validation:
+    if lm is True and refit:
         ngrams = _ngrams(lm, examples, recognizer.labels)
     if ngrams:
         weighted = recognizer.language_model or LanguageModel(ngrams)
@@ -107,9 +118,19 @@ def train(
     recognizer.history = {"seed": seed, **history}
     recognizer.signers = sorted({*recognizer.signers, *_signers(examples)})
     recognizer.has_unnamed_signers |= any(example.clip.signer is None for example in examples)
-    if output is not None:
-        recognizer.save(output, overwrite=overwrite)
     return recognizer
+
+
+def _tune(recognizer: Recognizer, validation: list[Example], ngrams: NgramLM | None) -> None:
+    """Choose what is not learnt by gradient: the language model's weight, or the temperature."""
+    scores = recognizer.log_probs([example.frames for example in validation])
+    truths = [example.clip.glosses for example in validation]
+    if ngrams:
+        recognizer.language_model = tuned(ngrams, scores, truths)
+    if singles := [at for at, own in enumerate(scores) if is_one_sign(own)]:
+        token_of = recognizer.token_of
+        tokens = torch.tensor([token_of.get(truths[at][0], BLANK) for at in singles])
+        recognizer.temperature = fit_temperature(torch.cat([scores[at] for at in singles]), tokens)
 
 
 def _check_options(cell: str | None, epochs: int | None, seed: int) -> None:
@@ -133,12 +154,14 @@ def _check_parent(
             raise SlrError(f"was trained with {name} {saved}, so cannot start one with {asked}")
 
 
-def _training_clips(data: Path) -> list[Clip]:
-    listed = list_clips(data)
+def _training_clips(data: Path | list[Clip], level: str) -> list[Clip]:
+    listed = list_clips(data, level) if isinstance(data, Path) else data
     refuse_test_overlap(listed)
     clips = [clip for clip in listed if clip.split != "test"]
     if all(clip.split == "val" for clip in clips):
         raise SlrError(f"{data}: has a split column but no train rows")
+    if level == "letters" and (spelt := [clip for clip in clips if len(clip.glosses) > 1]):
+        raise SlrError(f"{spelt[0]}: has several letters; to learn from sequences, train sentences")
     return clips
 
 
@@ -158,7 +181,11 @@ def _untrained(
             system, labels, parent.features, network, parent.signers, parent.has_unnamed_signers
         )
     with blame(clips[0]):
-        features: Features = system.features(read_recording(clips[0]), mirror is not False)
+        features: Features = system.features(
+            read_recording(clips[0], system.parts), mirror is not False
+        )
+    if cell and "cell" not in system.network(features.size, 2).settings:
+        raise SlrError(f"{system.name} has no LSTM, so it takes no cell")
     network = system.network(features.size, len(labels) + 1, **({"cell": cell} if cell else {}))
     return Recognizer(system, labels, features, network)
 

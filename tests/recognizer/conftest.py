@@ -3,13 +3,20 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from synthetic import generate_sentence, write_corpus
 
 import slr
 from slr import cli
-from slr.synthetic import generate_sentence, write_corpus
 
 # Labels that spreadsheets, CSV readers and markup would each like to turn into something else.
 AWKWARD_GLOSSES = ("NA", "null", "007", "ÜBER", "ґ", "=1+1", "<b>", "[/red]")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture(scope="session")

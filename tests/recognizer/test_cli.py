@@ -19,7 +19,7 @@ def test_train_shows_progress_and_saves_its_options(run_slr, small_corpus, tmp_p
     options = "--epochs", 2, "--cell", "lstm6", "--no-mirror", "--seed", 7, "--model", "conv-lstm"
     result = run_slr("train", "sentences", small_corpus, "-o", tmp_path / "model", *options)
     assert result.code == 0
-    assert "epoch 2/2" in result.err and "validation WER" in result.err
+    assert "epoch 2/2" in result.err and "validation errors" in result.err
     saved = json.loads((tmp_path / "model/model.json").read_bytes())
     assert (saved["network"]["cell"], saved["features"]) == ("lstm6", {"mirror": False})
     assert saved["history"]["seed"] == 7
@@ -84,8 +84,13 @@ def test_info_names_the_instruction_set_and_cuda_state(run_slr):
     assert info["cuda_status"] in shown
 
 
-def test_demo_says_it_is_generated_and_reads_its_sentence(run_slr):
+def test_demo_says_it_is_generated_reads_its_word_and_keeps_older_pictures(
+    run_slr, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "slr-demo.png").write_text("mine")
     result = run_slr("demo")
     assert result.code == 0
-    assert "generated signing" in result.out
-    assert "Recognized: TODAY I WANT SEE HOUSE" in result.out
+    assert "generated signing" in result.out and "Recognized: W E L C O M E" in result.out
+    assert (tmp_path / "slr-demo.png").read_text() == "mine"
+    assert (tmp_path / "slr-demo-2.png").read_bytes().startswith(b"\x89PNG")

@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from synthetic import generate_sentence
 
 import slr
 from slr.clip import Clip
 from slr.files import saved_model
-from slr.synthetic import generate_sentence
 
 
 def test_a_new_sentence_is_read_with_its_labels_kept_as_text(recognizer, sentence):

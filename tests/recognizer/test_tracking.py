@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from synthetic import GLOSSES, generate_sentence
 
 from slr import NoSignerError
 from slr.features.timing import resample
 from slr.features.tracking import track_hands
-from slr.synthetic import GLOSSES, generate_sentence
 
 HAND = np.random.default_rng(0).normal(0, 0.03, (21, 2))
 quick = settings(max_examples=20, deadline=None, derandomize=True)

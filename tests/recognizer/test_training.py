@@ -4,12 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from synthetic import generate_sentence
 
 import slr
 from slr import fitting
 from slr.clip import Clip
 from slr.dataset import Example, hold_out
-from slr.synthetic import generate_sentence
 from slr_ext import VARIANTS
 
 

@@ -10,23 +10,41 @@ from slr.features.timing import random_spans, symmetric_noise
 
 
 def augment_hands(points: Tensor) -> Tensor:
-    """Augment (B, T, 2, 21) points given in palm lengths."""
+    """Augment (B, T, 2, 21) points given in palm lengths, and any points of the body after them."""
     clips, frames = points.shape[:2]
-    rest_hidden = _resting(points.imag.mean(dim=-1)) & (torch.rand(clips, 1, 2) < 0.4)
+    rest_hidden = _resting(points[..., :21].imag.mean(dim=-1)) & (torch.rand(clips, 1, 2) < 0.4)
     points = _random_linear_map(points, (clips, 1, 1, 1), scale=0.3, angle=0.3, skew=0.18)
+    points, body = points[..., :21], points[..., 21:]
     centre = points.mean(dim=-1, keepdim=True)
 
     shape = _random_linear_map(points - centre, (clips, 1, 2, 1), scale=0.15, angle=0.45, skew=0.23)
     shape = _vary_fingers(shape) + _complex_noise(0.08, clips, 1, 2, 21)
 
-    centre = centre * symmetric_noise(0.35, clips, 1, 1, 1).exp()
-    centre = centre + _complex_noise(1.8, clips, 1, 1, 1) + _complex_noise(0.4, clips, 1, 2, 1)
+    reach, shift = symmetric_noise(0.35, clips, 1, 1, 1).exp(), _complex_noise(1.8, clips, 1, 1, 1)
+    centre = centre * reach + shift + _complex_noise(0.4, clips, 1, 2, 1)
+    if body.numel():
+        body = body * reach + shift + _complex_noise(0.5, clips, 1, 1, 1)
+        body = body.masked_fill(torch.rand(clips, 1, 1, 1) < 0.2, complex(torch.nan, torch.nan))
 
     hand_lost = random_spans(clips * 2, frames, share=0.12, length=4).view(clips, 2, frames).mT
     frame_lost = random_spans(clips, frames, share=0.05, length=2)[..., None]
-    lost = rest_hidden | hand_lost | frame_lost
+    lost = rest_hidden | hand_lost | frame_lost | _occluded(points.mean(dim=-1))
     centre = centre.masked_fill(lost[..., None], complex(torch.nan, torch.nan))
-    return centre + shape
+    # A tracker that loses one of two close hands may carry on with the wrong one.
+    swapped = random_spans(clips, frames, share=0.1, length=6)[..., None, None]
+    hands = torch.cat([centre + shape, body + 0 * centre], dim=-1)
+    return hands.where(~swapped, hands.flip(2))
+
+
+def _occluded(centres: Tensor) -> Tensor:
+    """Long losses of one hand while it is close to the other, as when they touch or overlap."""
+    clips, frames = centres.shape[:2]
+    close = (centres[..., :1] - centres[..., 1:]).abs() < 3
+    spans = random_spans(clips, frames, share=0.4, length=8)[..., None]
+    victim = (random_spans(clips, frames, share=0.7, length=8)[..., None]) ^ torch.tensor(
+        [True, False]
+    )
+    return close & spans & victim
 
 
 def _resting(y: Tensor) -> Tensor:

@@ -11,12 +11,18 @@ from slr.errors import SlrError
 from slr.features.base import Features
 from slr.features.hand_augmentation import augment_hands
 from slr.features.timing import frame_differences, pad_frames, resample
-from slr.features.tracking import track_hands
+from slr.features.tracking import Array, track_hands
 
 # The point that each of points 1-20 hangs from, in MediaPipe's order.
 PARENTS = [0, 1, 2, 3, 0, 5, 6, 7, 0, 9, 10, 11, 0, 13, 14, 15, 0, 17, 18, 19]
 # A false detection far from the signer must not swamp the other features.
 FEATURE_LIMIT = 6.0
+
+
+def checked_hands(recording: Recording) -> Array:
+    if not recording.has_hands:
+        raise SlrError(f"holds {recording.description}, but the model reads hand landmarks")
+    return recording.frames
 
 
 @dataclass(frozen=True)
@@ -37,17 +43,18 @@ class HandFeatures(Features):
         return 2 * (21 + 20 + 4) + 4
 
     def prepare(self, recording: Recording) -> Tensor:
-        if not recording.has_hands:
-            raise SlrError(f"holds {recording.description}, but the model reads hand landmarks")
-        tracks = track_hands(recording.frames, recording.fps)
+        tracks = track_hands(checked_hands(recording), recording.fps)
         tracks = np.stack([resample(track, recording.fps) for track in tracks.swapaxes(0, 1)], 1)
         return torch.from_numpy(tracks).float()
 
     def batch(self, clips: list[Tensor], *, augment: bool = False) -> tuple[Tensor, Tensor]:
-        tracks, lengths = pad_frames(clips, self.step, warp=augment)
+        tracks, lengths = self._frames(clips, augment)
         if augment:
             tracks = torch.view_as_real(augment_hands(torch.view_as_complex(tracks)))
         return self._describe(tracks).nan_to_num_(0).clamp_(-FEATURE_LIMIT, FEATURE_LIMIT), lengths
+
+    def _frames(self, clips: list[Tensor], augment: bool) -> tuple[Tensor, Tensor]:
+        return pad_frames(clips, self.step, warp=augment)
 
     def _describe(self, tracks: Tensor) -> Tensor:
         side = torch.tensor([[1.0], [-1.0]])

@@ -11,6 +11,7 @@ LONGEST_BRIDGED_GAP = 0.3  # seconds
 MAX_LOG_SPEED = 0.4
 MAX_LOCAL_LOG_SPEED = 0.5
 FRAMES_PER_SPEED_CHANGE = 8
+MAX_CROP = 0.18  # of a sign, at each end
 
 
 def resample(frames: NDArray[np.float64], fps: float) -> NDArray[np.float64]:
@@ -48,6 +49,27 @@ def pad_frames(clips: list[Tensor], step: int, *, warp: bool) -> tuple[Tensor, T
     lengths = (frames < sizes[:, None]).sum(dim=1)
     taken = [clip[at[:n]] for clip, at, n in zip(clips, frames, lengths.tolist(), strict=True)]
     return pad_sequence(taken, True, torch.nan), lengths
+
+
+def seen_span(clip: Tensor) -> tuple[int, int]:
+    """The first frame that shows anything, and the one after the last."""
+    seen = np.flatnonzero(np.isfinite(clip.numpy().reshape(len(clip), -1)).any(axis=1))
+    return (int(seen[0]), int(seen[-1]) + 1) if len(seen) else (0, len(clip))
+
+
+def sample_frames(clips: list[Tensor], count: int, *, warp: bool) -> Tensor:
+    """Take `count` frames across what each clip shows. With `warp`, cropped and unevenly spaced."""
+    shares = ((torch.arange(count) + 0.5) / count).expand(len(clips), -1)
+    if warp:
+        drift = symmetric_noise(MAX_LOCAL_LOG_SPEED * 1.5, len(clips), 1, 5)
+        strides = torch.nn.functional.interpolate(drift, count, mode="linear")[:, 0].exp()
+        first, cut = torch.empty(2, len(clips), 1).uniform_(-0.05, MAX_CROP)
+        shares = first + (1 - cut - first) * (strides.cumsum(1) - strides / 2) / strides.sum(
+            1, True
+        )
+    start, end = torch.tensor([seen_span(clip) for clip in clips]).T[..., None]
+    frames = (start + shares * (end - start)).long().clamp(start, end - 1)
+    return torch.stack([clip[at] for clip, at in zip(clips, frames, strict=True)])
 
 
 def symmetric_noise(limit: float, *shape: int) -> Tensor:

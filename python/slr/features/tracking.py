@@ -28,14 +28,27 @@ def track_hands(hands: Array, fps: float) -> Array:
     Track 0 is the hand that keeps to the left of the image. The result does not depend on the
     order of the slots, the unit or the origin, and a mirrored clip gives the mirrored tracks.
     """
-    hands = _whole_hands(hands)
-    if _seen(hands).any(axis=1).sum() / fps < MIN_SECONDS_IN_VIEW:
-        raise NoSignerError("no signer found")
-    hands = _merge_duplicates(hands / _palm_length(hands))
+    return track_in_place(hands, fps)[0]
+
+
+def track_in_place(hands: Array, fps: float) -> tuple[Array, float, Array]:
+    """Return the tracks, then `palm` and `origin`: the tracks are hands / palm - origin."""
+    hands = whole_hands(hands)
+    require_signer(np.asarray(_seen(hands).any(axis=1)), fps)
+    palm = _palm_length(hands)
+    hands = _merge_duplicates(hands / palm)
     swapped = _swapped_frames(hands, fps)
     hands[swapped] = hands[swapped, ::-1]
-    centres = [track[_seen(track)].mean(axis=(0, 1)) for track in _used_tracks(hands)]
-    return np.asarray(hands - np.mean(centres, axis=0))
+    origin = np.mean(
+        [track[_seen(track)].mean(axis=(0, 1)) for track in _used_tracks(hands)], axis=0
+    )
+    return hands - origin, palm, origin
+
+
+def require_signer(seen: NDArray[np.bool_], fps: float) -> None:
+    """A hand that shows for only an instant of a longer clip is a false detection."""
+    if not seen.all() and seen.sum() / fps < MIN_SECONDS_IN_VIEW:
+        raise NoSignerError("no signer found")
 
 
 def _seen(hands: Array) -> NDArray[np.bool_]:
@@ -56,7 +69,7 @@ def _palm_length(hands: Array) -> float:
     return float(np.nanquantile(_palms(hands), 0.8))
 
 
-def _whole_hands(hands: Array) -> Array:
+def whole_hands(hands: Array) -> Array:
     """Put a hand's few missing points at its centre, and drop what is not a hand."""
     known = np.isfinite(hands).all(axis=-1, keepdims=True)
     count = known.sum(axis=-2, keepdims=True)

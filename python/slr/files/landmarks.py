@@ -1,5 +1,9 @@
-"""Reads a clip's frames from its landmark file."""
+"""Reads a clip's frames from its landmark file, or through the cache from its media."""
 
+import math
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -7,41 +11,99 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slr.clip import Clip, Recording
+from slr.clip import Clip, Landmarks, Parts, Recording
 from slr.errors import SlrError
+from slr.files.keypoints import read_openpose, read_parquet
+from slr.files.kinds import MEDIA, Kind, kind_of
+from slr.files.pose import read_pose
+from slr.files.text import blame
+from slr.media.extraction import Job, cache_job, run_job, run_jobs
+from slr.media.frames import video_seconds
 
 MAX_SECONDS = 600
 MAX_FEATURES = 8192
 MAX_VALUES = 50_000_000
 MAX_MAGNITUDE = 1e15
 HAND_SHAPES = ((2, 21, 2), (2, 21, 3))
+_READERS = {Kind.POSE: read_pose, Kind.PARQUET: read_parquet, Kind.OPENPOSE: read_openpose}
+
+# Wraps so many steps of work, to show progress.
+Tracker = Callable[[Iterable[Any], int], Iterable[Any]]
 
 
-def read_recording(clip: Clip) -> Recording:
-    stored = _open_npy(clip.path)
-    duration = len(stored) / clip.fps
+def read_recording(clip: Clip, parts: Parts = Parts.HANDS) -> Recording:
+    """For media, `parts` are extracted first, unless the cache has them."""
+    kind = kind_of(clip)
+    whole = _read_landmarks(clip, kind, parts)
+    duration = len(whole.frames) / whole.fps
     end = duration if clip.end is None else min(clip.end, duration)
-    stored = stored[round(min(clip.start, duration) * clip.fps) : round(end * clip.fps)]
+    part = slice(round(min(clip.start, duration) * whole.fps), round(end * whole.fps))
+    stored = whole.frames[part]
     if len(stored) == 0:
         raise SlrError(f"has no frames to read; the file lasts {duration:g} s")
-    if len(stored) > MAX_SECONDS * clip.fps:
-        raise SlrError(f"lasts {len(stored) / clip.fps:g} s; the limit is {MAX_SECONDS} s a clip")
+    _check_duration(len(stored) / whole.fps)
     if stored.size > MAX_VALUES:
         raise SlrError(f"holds {stored.size:,} numbers; the limit is {MAX_VALUES:,} a clip")
 
-    frames = np.array(stored[..., :2] if stored.ndim == 4 else stored, dtype=np.float64)
-    frames[np.isinf(frames)] = np.nan
-    if (np.abs(frames) > MAX_MAGNITUDE).any():
+    frames = _numbers(stored)
+    if frames.ndim != 4:
+        return Recording(frames, whole.fps)
+    # The other kinds measure in pixels.
+    aspect = clip.aspect if kind in (Kind.NPY, Kind.PARQUET) else 1
+    depth = frames[..., 2] * aspect if frames.shape[-1] == 3 else None
+    body = None if whole.body is None else _numbers(whole.body[part]) * [aspect, 1]
+    return Recording(frames[..., :2] * [aspect, 1], whole.fps, depth, body)
+
+
+def fill_cache(clips: Iterable[Clip], parts: Parts, track: Tracker | None = None) -> None:
+    """Extract the media among the clips on every core. Errors wait until a clip is read."""
+    jobs = {}
+    for clip in {(clip.path, clip.image, clip.fps): clip for clip in clips}.values():
+        with suppress(SlrError, OSError):
+            if kind_of(clip) in MEDIA and (job := _pending_job(clip, parts)[1]):
+                jobs[job.destination] = job
+    if len(jobs) > 1:
+        outcomes = run_jobs(list(jobs.values()))
+        deque(track(outcomes, len(jobs)) if track else outcomes, maxlen=0)
+
+
+def _pending_job(clip: Clip, parts: Parts) -> tuple[Path, Job | None]:
+    """Where the cache keeps a clip's landmarks, and the job to run if they are not there yet."""
+    job = cache_job(clip, parts)
+    if job.destination.exists():
+        return job.destination, None
+    if kind_of(clip) is Kind.VIDEO:
+        _check_duration(min(video_seconds(clip.path), clip.end or math.inf) - clip.start)
+    return job.destination, job
+
+
+def _read_landmarks(clip: Clip, kind: Kind, parts: Parts) -> Landmarks:
+    if kind is Kind.NPY:
+        return Landmarks(_open_npy(clip.path), None, clip.fps)
+    if kind not in MEDIA:
+        return _READERS[kind](clip.path, clip.fps)
+    cached, job = _pending_job(clip, parts)
+    if job:
+        run_job(job)
+    with blame(cached):
+        return read_pose(cached, clip.fps)
+
+
+def _check_duration(seconds: float) -> None:
+    if seconds > MAX_SECONDS:
+        raise SlrError(f"lasts {seconds:g} s; the limit is {MAX_SECONDS} s a clip")
+
+
+def _numbers(stored: NDArray[Any]) -> NDArray[np.float64]:
+    values = np.array(stored, dtype=np.float64)
+    values[np.isinf(values)] = np.nan
+    if (np.abs(values) > MAX_MAGNITUDE).any():
         raise SlrError(f"holds numbers above {MAX_MAGNITUDE:g}; mark missing values with NaN")
-    if frames.ndim == 4:
-        frames[..., 0] *= clip.aspect
-    return Recording(frames, clip.fps)
+    return values
 
 
 def _open_npy(path: Path) -> NDArray[Any]:
     """Map the file, so that only the clip's frames are read. Mapping never unpickles."""
-    if path.suffix.lower() != ".npy":
-        raise SlrError("not a landmark file; only .npy files are read")
     try:
         array: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, OverflowError, SyntaxError, TokenError):

@@ -3,16 +3,26 @@
 import csv
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from slr.clip import Clip
 from slr.errors import SlrError
+from slr.files.layouts import class_folder_clips, phoenix_clip, sign_mnist_clip, wlasl_clips
 from slr.files.text import blame, parse_aspect, parse_glosses, parse_number, read_text
 
 SEPARATORS = ",;\t|"
 MAX_HEADER_ROW = 50
 COLUMNS = ("path", "label", "signer", "split", "start", "end", "fps", "aspect")
+# A manifest's, then Sign Language MNIST's, PHOENIX-2014's and PHOENIX-2014T's.
+HEADERS = (
+    ("path", "label"),
+    ("label", "pixel784"),
+    ("folder", "signer", "annotation"),
+    ("name", "speaker", "orth"),
+)
 SPLITS = {
     "train": "train",
     "training": "train",
@@ -25,23 +35,22 @@ SPLITS = {
 }
 
 
-def list_clips(data: Path) -> list[Clip]:
+def list_clips(data: Path, level: str = "sentences") -> list[Clip]:
     with blame(data):
-        clips = list(_class_folder_clips(data) if data.is_dir() else _manifest_clips(data))
+        if data.is_dir():
+            clips = list(class_folder_clips(data, photos_are_clips=level == "letters"))
+        else:
+            clips = list(
+                wlasl_clips(data) if data.suffix.lower() == ".json" else _manifest_clips(data)
+            )
         if not clips:
             raise SlrError("lists no clips; give a CSV manifest, or a folder of class folders")
+    if level == "words":  # a word's label may hold spaces, as THANK YOU
+        return [
+            replace(clip, glosses=(" ".join(clip.glosses),)) if clip.glosses else clip
+            for clip in clips
+        ]
     return clips
-
-
-def _class_folder_clips(root: Path) -> Iterator[Clip]:
-    if (root / "manifest.csv").exists():
-        # Its subfolders are more likely signers than classes, and would be learnt as labels.
-        raise SlrError(f"this folder has a manifest; give {root / 'manifest.csv'} instead")
-    for path in sorted(root.glob("*/**/*")):
-        parts = path.relative_to(root).parts
-        hidden = any(part.startswith(".") or part == "__MACOSX" for part in parts)
-        if path.suffix.lower() == ".npy" and not hidden:
-            yield Clip(path, parse_glosses(parts[0]))
 
 
 def _manifest_clips(manifest: Path) -> Iterator[Clip]:
@@ -57,7 +66,7 @@ def _manifest_clips(manifest: Path) -> Iterator[Clip]:
             is_header = [cell.lower() for cell in cells] == header
             if any(cells) and not is_header:
                 with blame(f"line {rows.line_num}"):
-                    yield _clip(manifest.parent, header, cells, signers)
+                    yield _row_clip(manifest, header, cells, signers)
     except csv.Error as error:
         raise SlrError(f"line {rows.line_num}: {error}") from None
 
@@ -70,11 +79,19 @@ def _find_header(text: str) -> tuple[str, int, list[str]]:
         try:
             for index, row in enumerate(islice(rows, MAX_HEADER_ROW)):
                 header = [cell.strip().lower() for cell in row]
-                if "path" in header and "label" in header:
+                if any(set(needed) <= set(header) for needed in HEADERS):
                     return separator, index, header
         except csv.Error:
             continue
     raise SlrError("found no header row with the columns path and label")
+
+
+def _row_clip(table: Path, header: list[str], cells: list[str], signers: dict[str, str]) -> Clip:
+    if "path" in header and "label" in header:
+        return _clip(table.parent, header, cells, signers)
+    if "pixel784" in header:
+        return sign_mnist_clip(table, cells)
+    return phoenix_clip(table, dict.fromkeys(header, "") | dict(zip(header, cells, strict=False)))
 
 
 def _clip(folder: Path, header: list[str], cells: list[str], signers: dict[str, str]) -> Clip:
@@ -92,7 +109,9 @@ def _clip(folder: Path, header: list[str], cells: list[str], signers: dict[str, 
         raise SlrError("the path is empty")
     if not row["label"] and split != "test":
         raise SlrError("the label is empty")
-    numbers = {key: parse_number(key, row[key]) for key in ("start", "end", "fps") if row.get(key)}
+    numbers: dict[str, Any] = {
+        key: parse_number(key, row[key]) for key in ("start", "end", "fps") if row.get(key)
+    }
     if row.get("aspect"):
         numbers["aspect"] = parse_aspect(row["aspect"])
     path = folder / row["path"].replace("\\", "/")

@@ -10,14 +10,25 @@ from typing import Any, NamedTuple
 import safetensors.torch
 from torch import Tensor
 
+from slr.defaults import DEFAULT_MODEL
 from slr.errors import SlrError
 from slr.files.atomic import write_atomically
 from slr.files.text import blame, read_text
 
 FORMAT_VERSION = 1
+BUNDLED = Path(__file__).parents[1] / "bundled"
 DESCRIPTION_FILE = "model.json"
 SUFFIXES = {"weights": ".safetensors", "ngrams": ".arpa"}
 MAX_FILE_BYTES = 2 * 2**30
+
+
+def find_model(name: str | os.PathLike[str]) -> Path:
+    """A folder, or else the bundled model of that name."""
+    return (
+        BUNDLED / DEFAULT_MODEL
+        if os.fspath(name) == DEFAULT_MODEL and not Path(name, DESCRIPTION_FILE).exists()
+        else Path(name)
+    )
 
 
 def check_destination(folder: Path, *, overwrite: bool) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from slr.errors import SlrError
 
-MAX_TEXT_BYTES = 64 * 2**20
+MAX_TEXT_BYTES = 128 * 2**20
 MAX_GLOSSES = 5000
 
 

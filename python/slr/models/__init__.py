@@ -1,11 +1,11 @@
 """The systems that can be trained, one file for each."""
 
 from slr.errors import SlrError
-from slr.models import conv_lstm
+from slr.models import conv_lstm, handshape, pooled_conv_lstm, speller
 from slr.models.system import System
 
 # The first system of a level is its default.
-SYSTEMS = (conv_lstm.SYSTEM,)
+SYSTEMS = (handshape.SYSTEM, speller.SYSTEM, pooled_conv_lstm.SYSTEM, conv_lstm.SYSTEM)
 
 
 def find_system(level: str, name: str | None = None) -> System:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from slr.features import landmark_features
 from slr.models.layers import ChannelDropout, Dense, FrameNorm, Packing, TemporalBlock
+from slr.models.losses import sentence_loss
 from slr.models.system import BLANK, Network, Schedule, System
 from slr_ext import MultiScaleTemporalConv, SlimLSTM
 
@@ -32,11 +33,11 @@ class ConvLSTM(Network):
         cell: str = "lstm",
         stream_channels: int = 96,
         stream_kernel_sizes: Sequence[int] = (3, 5),
-        channels: int = 192,
-        blocks: int = 4,
+        channels: int = 256,
+        blocks: int = 5,
         kernel_size: int = 5,
-        hidden_size: int = 48,
-        dropout: float = 0.2,
+        hidden_size: int = 64,
+        dropout: float = 0.15,
     ) -> None:
         super().__init__()
         self.settings = {
@@ -72,7 +73,7 @@ class ConvLSTM(Network):
             self.dropout(x.transpose(1, 2).flatten(0, 1)), lengths.repeat_interleave(count)
         )
 
-        lengths = self.output_lengths(lengths)
+        lengths = Network.output_lengths(self, lengths)
         packing = Packing(lengths, x.shape[1], x.device)
         streams = [packing.pack(stream) for stream in x.unflatten(0, (batch, count)).unbind(dim=1)]
         first, last = streams[0], streams[-1]
@@ -91,5 +92,6 @@ SYSTEM = System(
     level="sentences",
     features=landmark_features,
     network=ConvLSTM,
-    schedule=Schedule(epochs=48, batch_size=16, learning_rate=5e-3, weight_decay=0.2),
+    loss=sentence_loss,
+    schedule=Schedule(epochs=66, batch_size=16, learning_rate=5e-3, weight_decay=0.2),
 )

@@ -1,4 +1,4 @@
-"""Generated signing: made-up signs performed by made-up signers, for the demo and the tests."""
+"""Generated signing: made-up signs performed by made-up signers."""
 
 import csv
 from collections.abc import Sequence

@@ -1,0 +1,123 @@
+"""The one place that calls MediaPipe."""
+
+import functools
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slr import extras
+from slr.clip import Parts
+from slr.media.frames import Image
+
+# Changes whenever the same image could give other landmarks, which retires cached ones.
+VERSION = "mediapipe-0.10.14/1"
+# A hand that fills its photo is found far more often with a margin around it.
+BORDERS = (0.0, 0.3, 0.8)
+
+# Threads share standard error, and the detectors for photos.
+_ONE_AT_A_TIME = threading.Lock()
+
+Points = NDArray[np.float32]
+
+
+class Detection(NamedTuple):
+    """x and y as fractions of the image, z in units of its width, then a confidence."""
+
+    hands: Points  # (2, 21, 4): the signer's left and right, as MediaPipe guesses
+    body: Points  # (33, 4)
+    face: Points  # (468, 4)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """MediaPipe's native code logs its start-up to standard error, with no way to turn that off."""
+    sys.stderr.flush()
+    with _ONE_AT_A_TIME, open(os.devnull, "w") as nowhere, warnings.catch_warnings():
+        saved = os.dup(2)
+        warnings.filterwarnings("ignore", module="google.protobuf")
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+
+
+class Detector:
+    """Follows one signer through the frames of one video, or looks at one photo."""
+
+    def __init__(self, parts: Parts, *, still: bool) -> None:
+        self._parts, self._still = parts, still
+        self._solutions: dict[str, Any] = {}
+
+    def close(self) -> None:
+        for solution in () if self._still else self._solutions.values():
+            solution.close()
+
+    def detect(self, image: Image) -> Detection:
+        found = Detection(
+            _points(None, 42).reshape(2, 21, 4), _points(None, 33), _points(None, 468)
+        )
+        if self._parts is not Parts.HANDS:
+            whole = self._process("Holistic", image)
+            found.body[:] = _points(whole.pose_landmarks, 33, with_visibility=True)
+            found.face[:] = _points(whole.face_landmarks, 468)
+            found.hands[:] = (
+                _points(whole.left_hand_landmarks, 21),
+                _points(whole.right_hand_landmarks, 21),
+            )
+            # Holistic finds hands only through a body, and often imagines one in a close-up.
+            if found.hands.any() or (whole.pose_landmarks and not self._still):
+                return found
+        for border in BORDERS if self._still else BORDERS[:1]:
+            found.hands[:] = self._hands(image, border)
+            if found.hands.any():
+                break
+        return found
+
+    def _hands(self, image: Image, border: float) -> Points:
+        size = np.array(image.shape[1::-1])
+        left, top = margin = (size * border).astype(int)
+        result = self._process("Hands", np.pad(image, ((top, top), (left, left), (0, 0))))
+        hands = np.zeros((2, 21, 4), np.float32)
+        for hand, side in zip(
+            result.multi_hand_landmarks or [], result.multi_handedness or [], strict=True
+        ):
+            # MediaPipe names hands as in a mirror, and may give both the same name.
+            slot = int(side.classification[0].label == "Left")
+            points = _points(hand, 21)
+            points[:, :2] = (points[:, :2] * (size + 2 * margin) - margin) / size
+            points[:, 2] *= 1 + 2 * left / size[0]
+            hands[1 - slot if hands[slot].any() else slot] = points
+        return hands
+
+    def _process(self, name: str, image: Image) -> Any:
+        if name not in self._solutions:
+            self._solutions[name] = _for_photos(name) if self._still else _start(name, still=False)
+        return self._solutions[name].process(image)
+
+
+def _start(name: str, *, still: bool) -> Any:
+    solution = getattr(extras.load(f"mediapipe.python.solutions.{name.lower()}"), name)
+    # Complexity 1 is the model inside the wheel; Holistic would download the others.
+    return solution(static_image_mode=still, model_complexity=1)
+
+
+@functools.cache
+def _for_photos(name: str) -> Any:
+    """These keep nothing from one photo to the next, so they are started once."""
+    return _start(name, still=True)
+
+
+def _points(found: Any, count: int, *, with_visibility: bool = False) -> Points:
+    if not found:
+        return np.zeros((count, 4), np.float32)
+    rows = [(p.x, p.y, p.z, p.visibility if with_visibility else 1) for p in found.landmark]
+    return np.array(rows, np.float32)

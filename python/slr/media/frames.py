@@ -1,0 +1,130 @@
+"""Decodes photos, videos and folders of frames into upright RGB images, one at a time."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slr import extras
+from slr.clip import FPS_RANGE, Clip
+from slr.defaults import DEFAULT_FPS
+from slr.errors import SlrError
+from slr.files.kinds import Kind, frame_files, kind_of
+
+MAX_PIXELS = 64_000_000
+MAX_VIDEO_SECONDS = 4 * 3600
+# MediaPipe looks at crops of about 256 pixels, so larger frames only cost time.
+WORKING_SIDE = 1280
+LONGEST_PAUSE = 10.0  # seconds between frames; a longer one is a broken timestamp
+# Only plain containers: FFmpeg also reads playlists, which can name other files and hosts.
+CONTAINERS = "mov,matroska,avi,mpeg,mpegts,asf,flv,ogg,gif"
+
+Image = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Frame:
+    image: Image
+    size: tuple[int, int]
+    """Width and height before any shrinking."""
+    index: int
+    """Its place at the constant frame rate. Places that are skipped repeat the frame before."""
+
+
+@contextmanager
+def open_frames(clip: Clip) -> Iterator[tuple[float, Iterator[Frame]]]:
+    """Give the frame rate and the frames of the clip's whole file or folder."""
+    kind = kind_of(clip)
+    if kind is Kind.VIDEO:
+        with _open_video(clip.path) as (container, stream):
+            fps = float(stream.average_rate or stream.guessed_rate or DEFAULT_FPS)
+            fps = fps if FPS_RANGE[0] <= fps <= FPS_RANGE[1] else DEFAULT_FPS
+            yield fps, _video_frames(container, stream, fps)
+    elif kind is Kind.FRAMES:
+        yield clip.fps, _folder_frames(clip.path)
+    else:
+        yield clip.fps, iter([_photo(io.BytesIO(clip.image) if clip.image else clip.path, 0)])
+
+
+def video_seconds(path: Path) -> float:
+    """The length that the file declares, or 0."""
+    with _open_video(path) as (container, stream):
+        if stream.duration:
+            return float(stream.duration * stream.time_base)
+        return float((container.duration or 0) / extras.load("av").time_base)
+
+
+def _shrunk(width: int, height: int) -> tuple[int, int]:
+    if width * height > MAX_PIXELS:
+        raise SlrError(f"is {width}x{height}; the limit is {MAX_PIXELS:,} pixels a frame")
+    scale = min(1, WORKING_SIDE / max(width, height))
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def _photo(source: Path | io.BytesIO, index: int) -> Frame:
+    pillow, operations = extras.load("PIL.Image"), extras.load("PIL.ImageOps")
+    try:
+        with pillow.open(source, formats=("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")) as stored:
+            _shrunk(*stored.size)
+            photo = operations.exif_transpose(stored)
+    except (FileNotFoundError, PermissionError):
+        raise
+    except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError) as error:
+        cause = "" if isinstance(error, pillow.UnidentifiedImageError) else f" ({error})"
+        raise SlrError(f"not a readable image{cause}") from None
+    if photo.mode.startswith("I;16"):  # converting these would clip them, not scale them
+        photo = pillow.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
+    return Frame(np.asarray(photo.convert("RGB").resize(_shrunk(*photo.size))), photo.size, index)
+
+
+def _folder_frames(folder: Path) -> Iterator[Frame]:
+    for index, path in enumerate(frame_files(folder)):
+        try:
+            yield _photo(path, index)
+        except SlrError as error:
+            raise SlrError(f"{path.name}: {error}") from None
+
+
+@contextmanager
+def _open_video(path: Path) -> Iterator[tuple[Any, Any]]:
+    av = extras.load("av")
+    options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
+    try:
+        # An absolute path, so that a name with a colon is not taken for a URL.
+        with av.open(str(path.absolute()), container_options=options) as container:
+            if not container.streams.video:
+                raise SlrError("holds no video")
+            yield container, container.streams.best("video")
+    except (FileNotFoundError, PermissionError):
+        raise
+    except av.FFmpegError as error:
+        raise SlrError(f"not a readable video ({error.strerror})") from None
+
+
+def _video_frames(container: Any, stream: Any, fps: float) -> Iterator[Frame]:
+    index, place, previous = -1, -1.0, None
+    for frame in container.decode(stream):
+        elapsed = 0 if previous is None or frame.time is None else frame.time - previous
+        place += elapsed * fps if 0 < elapsed <= LONGEST_PAUSE else 1
+        previous = frame.time
+        if round(place) == index:
+            continue
+        index = round(place)
+        if index > MAX_VIDEO_SECONDS * fps:
+            raise SlrError(f"lasts longer than the limit of {MAX_VIDEO_SECONDS // 3600} hours")
+        size = round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height
+        width, height = _shrunk(*size)
+        turns = round(frame.rotation / 90)
+        image = np.rot90(frame.to_ndarray(width=width, height=height, format="rgb24"), turns)
+        yield Frame(np.ascontiguousarray(image), (size[1], size[0]) if turns % 2 else size, index)
+
+    if index < 0:
+        raise SlrError("holds no frames")
+    declared = float((stream.duration or 0) * stream.time_base)
+    if (index + 1) / fps < min(0.8 * declared, declared - 0.5):
+        raise SlrError(f"is cut short: it ends at {(index + 1) / fps:.1f} s of {declared:.1f} s")

@@ -1,0 +1,52 @@
+"""The default word system: the sentence network, with its scores averaged over the sign."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from slr.clip import Parts
+from slr.features import SignFeatures, landmark_features
+from slr.models.conv_lstm import ConvLSTM
+from slr.models.losses import class_loss
+from slr.models.system import Schedule, System, pooled
+
+SIZES: dict[str, Any] = {
+    "stream_channels": 160,
+    "stream_kernel_sizes": (1, 3),
+    "blocks": 1,
+    "hidden_size": 48,
+    "dropout": 0.1,
+}
+
+
+class PooledConvLSTM(ConvLSTM):
+    def __init__(self, input_size: int, tokens: int, **settings: Any) -> None:
+        super().__init__(input_size, tokens, **(SIZES | settings))
+
+    def forward(self, inputs: Tensor, lengths: Tensor) -> list[Tensor]:
+        heads = super().forward(inputs, lengths)
+        inside = torch.arange(heads[0].shape[1]) * self.stride < lengths[:, None]
+        return [pooled(logits, inside.to(logits)) for logits in heads]
+
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        return torch.ones_like(lengths)
+
+
+SYSTEM = System(
+    name="pooled-conv-lstm",
+    level="words",
+    features=partial(landmark_features, of_hands=SignFeatures),
+    network=PooledConvLSTM,
+    loss=partial(class_loss, mixup=0.25),
+    schedule=Schedule(
+        epochs=20,
+        steps_per_label=75,
+        batch_size=32,
+        learning_rate=5e-3,
+        weight_decay=0.2,
+        refits=True,
+    ),
+    parts=Parts.BODY,
+)

@@ -1,0 +1,200 @@
+"""Photos, videos and folders of frames, from decoding to letters."""
+
+import importlib.util
+import json
+import shutil
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+from pose_format import Pose
+
+import slr
+from slr.clip import Clip, Parts
+from slr.files.landmarks import read_recording
+from slr.media import extraction, frames
+
+needs_mediapipe = pytest.mark.skipif(
+    not importlib.util.find_spec("mediapipe"), reason="needs MediaPipe"
+)
+
+
+def write_video(path, images, fps=30, rotation=0, times=None, **options):
+    """Stores the images turned, with the tag that turns them back."""
+    images = [np.ascontiguousarray(np.rot90(image, -rotation // 90)) for image in images]
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream("libx264", fps, {"crf": "12", "preset": "ultrafast"})
+        stream.height, stream.width = images[0].shape[:2]
+        if rotation:
+            stream.set_display_rotation(rotation)
+        pictures = [av.VideoFrame.from_ndarray(image, "rgb24") for image in images]
+        for packet in [
+            packet for picture in (*pictures, None) for packet in stream.encode(picture)
+        ]:
+            if times:
+                packet.time_base = Fraction(1, fps)
+                packet.dts = packet.pts = times.pop(0)
+            container.mux(packet)
+    return path
+
+
+def greys(count):
+    return [np.full((32, 48, 3), 8 * at % 256, np.uint8) for at in range(count)]
+
+
+def decoded(path):
+    with frames.open_frames(Clip(path)) as (fps, found):
+        return fps, list(found)
+
+
+@pytest.fixture(scope="module")
+def bundled():
+    return slr.Recognizer.load(device="cpu")
+
+
+@pytest.fixture
+def hand_photo(slr_data):
+    return slr_data / "asl-7users/Dataset/user_3/L0.jpg"
+
+
+@pytest.fixture(scope="module")
+def spelt(slr_data):
+    return [frame.image for frame in decoded(slr_data / "asl-fingerspelled-words/bear.mp4")[1]]
+
+
+@pytest.mark.parametrize("rotation", [0, 90, 180, 270])
+def test_rotation_tags_are_undone(tmp_path, rotation):
+    image = np.zeros((32, 64, 3), np.uint8)
+    image[:16, :16] = 255
+    exif = Image.Exif()
+    exif[0x0112] = {0: 1, 90: 8, 180: 3, 270: 6}[rotation]
+    Image.fromarray(np.rot90(image, -rotation // 90)).save(tmp_path / "a.jpg", exif=exif)
+    for path in (
+        tmp_path / "a.jpg",
+        write_video(tmp_path / "a.mp4", [image] * 2, rotation=rotation),
+    ):
+        frame = decoded(path)[1][0]
+        assert frame.size == (64, 32) and np.abs(frame.image - image.astype(int)).mean() < 4
+
+
+@pytest.mark.parametrize(
+    ("times", "places"),
+    [
+        ([0, 1, 1, 1, 2], [0, 1, 2, 3, 4]),
+        ([-3, -2, -1, 0, 1], [0, 1, 2, 3, 4]),
+        ([0, 1, 4, 5, 6], [0, 1, 4, 5, 6]),
+    ],
+    ids=["repeated", "negative", "dropped"],
+)
+def test_timestamps(tmp_path, times, places):
+    _, found = decoded(write_video(tmp_path / "a.mkv", greys(5), 25, times=list(times)))
+    assert [frame.index for frame in found] == places
+
+
+def test_frames_of_a_folder_come_in_numerical_order(tmp_path):
+    for at, image in enumerate(greys(12)):
+        Image.fromarray(image).save(tmp_path / f"f{at}.png")
+    assert [frame.image[0, 0, 0] for frame in decoded(tmp_path)[1]] == list(range(0, 96, 8))
+
+
+def test_faulty_media_is_refused(tmp_path):
+    whole = write_video(tmp_path / "whole.mp4", greys(300), movflags="faststart").read_bytes()
+    Image.fromarray(greys(1)[0]).save(tmp_path / "whole.png")
+    faults = {
+        "empty.mp4": b"",
+        "half.mp4": whole[: len(whole) * 2 // 3],
+        "text.jpg": b"text",
+        "half.png": (tmp_path / "whole.png").read_bytes()[:60],
+        "huge.ppm": b"P6 9000 9000 255\n",
+        "playlist.mp4": b"ffconcat version 1.0\nfile whole.mp4\n",
+    }
+    for name, data in faults.items():
+        (tmp_path / name).write_bytes(data)
+        with pytest.raises(slr.SlrError, match=r"not a readable|cut short|the limit"):
+            decoded(tmp_path / name)
+
+
+def test_too_long_a_clip_is_refused_before_extraction(bundled, tmp_path, monkeypatch):
+    monkeypatch.setattr(extraction, "_extract", None)
+    with pytest.raises(slr.SlrError, match="lasts 700 s; the limit"):
+        bundled.recognize(write_video(tmp_path / "long.mp4", greys(700), fps=1))
+
+
+@needs_mediapipe
+def test_nobody_in_view(bundled, tmp_path, capfd):
+    Image.fromarray(greys(9)[-1]).save(tmp_path / "wall.png")
+    for path in (tmp_path / "wall.png", write_video(tmp_path / "wall.mp4", greys(5))):
+        capfd.readouterr()
+        with pytest.raises(slr.NoSignerError):
+            bundled.recognize(path)
+        assert capfd.readouterr().err == ""
+
+
+@needs_mediapipe
+def test_a_photo_gives_its_letter_mirrored_cropped_or_reframed(run_slr, hand_photo, tmp_path):
+    photo = Image.open(hand_photo)
+    points = read_recording(Clip(hand_photo)).frames.reshape(-1, 2)
+    photo.crop((*np.nanmin(points, 0) - 8, *np.nanmax(points, 0) + 8)).save(tmp_path / "tight.png")
+    photo.transpose(Image.FLIP_LEFT_RIGHT).save(tmp_path / "left.png")
+    photo.crop((0, -160, 320, 409)).save(tmp_path / "tall.webp")
+    result = run_slr("recognize", hand_photo, *tmp_path.iterdir(), "--json")
+    assert [json.loads(line)["text"] for line in result.out.splitlines()] == ["L"] * 4
+
+
+@needs_mediapipe
+def test_the_cache_is_keyed_by_content_and_settings(hand_photo, tmp_path, monkeypatch):
+    first = read_recording(Clip(hand_photo))
+    renamed = Clip(tmp_path / shutil.copy(hand_photo, tmp_path / "other.jpg"))
+    monkeypatch.setattr(extraction, "_extract", None)
+    np.testing.assert_array_equal(read_recording(renamed).frames, first.frames)
+    before = extraction.cache_job(renamed, Parts.HANDS).destination
+    assert extraction.cache_job(renamed, Parts.BODY).destination != before
+    renamed.path.write_bytes(hand_photo.read_bytes() + b"\0")
+    assert extraction.cache_job(renamed, Parts.HANDS).destination != before
+
+
+@needs_mediapipe
+def test_a_word_is_the_same_mirrored_turned_reframed_and_at_other_rates(bundled, spelt, tmp_path):
+    expected = bundled.recognize(write_video(tmp_path / "plain.mp4", spelt))
+    versions = [
+        write_video(tmp_path / "left.mp4", [image[:, ::-1] for image in spelt], rotation=90),
+        write_video(
+            tmp_path / "tall.mp4", [np.pad(i, ((200, 300), (0, 0), (0, 0))) for i in spelt]
+        ),
+        write_video(tmp_path / "15.mp4", spelt[::2], 15),
+        write_video(tmp_path / "60.mp4", [image for image in spelt for _ in range(2)], 60),
+    ]
+    assert len(expected.segments) >= 3
+    assert [bundled.recognize(path).text for path in versions] == [expected.text] * 4
+
+
+@needs_mediapipe
+def test_extract_resumes_and_outlives_a_bad_file(run_slr, spelt, hand_photo, tmp_path):
+    (tmp_path / "in/deep").mkdir(parents=True)
+    write_video(tmp_path / "in/a.mp4", spelt[20:26], 25)
+    write_video(tmp_path / "in/b.mp4", spelt[40:44], 25)
+    shutil.copy(tmp_path / "in/a.mp4", tmp_path / "in/deep/c.mp4")
+    shutil.copy(hand_photo, tmp_path / "in")
+    (tmp_path / "in/bad.mov").write_text("text")
+    command = "extract", tmp_path / "in", "-o", tmp_path / "out", "--parts", "face"
+
+    first = run_slr(*command)
+    assert first.code == 1 and "bad.mov: not a readable video" in first.err
+    assert "4 written, 0 already there, 1 failed" in first.out
+    assert "0 written, 4 already there" in run_slr(*command).out
+    written = (tmp_path / "out/a.pose").read_bytes()
+    assert written == (tmp_path / "out/deep/c.pose").read_bytes()  # nothing carries over
+    pose = Pose.read(written)
+    assert [len(part.points) for part in pose.header.components] == [33, 76, 21, 21]
+    assert (pose.body.fps, len(pose.body.data), pose.header.dimensions.width) == (25, 6, 852)
+    assert pose.body.confidence[:, 0, 33:109].all() and pose.body.confidence[:, 0, -21:].all()
+    assert slr.Recognizer.load().recognize(tmp_path / "out/L0.pose").text == "L"
+
+
+def test_extract_refuses_two_files_of_one_name(tmp_path):
+    for name in ("a.mp4", "a.jpg"):
+        (tmp_path / name).touch()
+    with pytest.raises(slr.SlrError, match="would both be written"):
+        slr.extract(tmp_path, tmp_path / "out")
