@@ -7,16 +7,19 @@ DATA holds roboflow-asl-letters/ and asl-letter-landmarks/; the model card names
 
 import csv
 import gzip
+import io
 import json
 import string
 import tempfile
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import torch
 import typer
+from PIL import Image
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import NearestNeighbors
 
@@ -38,6 +41,7 @@ ASPECTS = {"graudt": 16 / 9, "nejohnson": 4 / 3, "signn": 0.9}
 MOST_PER_LETTER = {"graudt": 25, "nejohnson": 20}
 # Drawn as skeletons, these are not the hands of those letters.
 MISSHAPEN = {"graudt": "JZ", "nejohnson": "PZ"}
+CAMERAS = (12, 160), (-12, 256)  # degrees of tilt, and pixels
 TRIAL_BATCHES = 40
 
 
@@ -52,7 +56,9 @@ def read_sources(data):
     sources["signn"] = read_signn(tables / "signn_training_data.json")
     for name, aspect in ASPECTS.items():
         sources[name] = thinned([(c, p * [aspect, 1, aspect]) for c, p in sources[name]], name)
-    return sources | {"roboflow": list(read_photos(data / "roboflow-asl-letters/manifest.csv"))}
+    photos = list_clips(data / "roboflow-asl-letters/manifest.csv")
+    photos += [retaken(clip, *camera) for camera in CAMERAS for clip in photos]
+    return sources | {"roboflow": list(read_photos(photos))}
 
 
 def read_signn(path):
@@ -69,8 +75,14 @@ def read_signn(path):
     return [(letter, np.pad(points, ((0, 0), (0, 1)))) for letter, points in flat]
 
 
-def read_photos(manifest):
-    clips = list_clips(manifest)
+def retaken(clip, angle, side):
+    """The same photo from a tilted, coarser camera, on which the detector errs differently."""
+    with Image.open(clip.path) as photo, io.BytesIO() as file:
+        photo.rotate(angle, Image.Resampling.BILINEAR, True).resize((side, side)).save(file, "PNG")
+        return replace(clip, image=file.getvalue())
+
+
+def read_photos(clips):
     fill_cache(clips, Parts.HANDS, display.extraction_progress)
     for clip in clips:
         try:

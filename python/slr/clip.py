@@ -80,6 +80,7 @@ class Landmarks(NamedTuple):
     frames: NDArray[Any]  # (T, 2, 21, 2 or 3) hands, or (T, D) features
     body: NDArray[Any] | None  # (T, BODY_POINTS, 2)
     fps: float
+    height: float | None = None  # of the image, where the file records it
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,8 @@ class Recording:
     depth: NDArray[np.float64] | None = None
     """The hands' z, (T, 2, 21), in the same unit."""
     body: NDArray[np.float64] | None = None
+    height: float | None = None
+    """The image's, in the same unit, if y is known to count from its top."""
 
     @property
     def has_hands(self) -> bool:

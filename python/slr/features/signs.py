@@ -16,6 +16,8 @@ from slr.features.tracking import Array, track_in_place
 
 FRAMES = 16
 INDEX_TIP, NOSE = 8, 21
+# With no body, the usual framing still tells a sign at the forehead from one at the chest.
+USUAL_NOSE_LEVEL = 0.3  # of the image, from its top
 # A hand is resting if it is this many shoulder widths below the shoulders, and nearly still.
 REST_DEPTH = 0.75
 REST_SPEED = 3.0  # palm lengths a second
@@ -23,7 +25,7 @@ REST_SPEED = 3.0  # palm lengths a second
 
 @dataclass(frozen=True)
 class SignFeatures(HandFeatures):
-    """Each hand has a 22nd point, the nose, which is NaN in files that have no body."""
+    """Each hand has a 22nd point, the nose, which is NaN if nothing tells where it is."""
 
     kind = "signs"
 
@@ -40,6 +42,8 @@ class SignFeatures(HandFeatures):
             resting = _resting(tracks, np.nanmedian(body[:, 1:], axis=0), recording.fps)
             if np.isfinite(tracks[~resting]).any():
                 tracks[resting] = np.nan
+        elif recording.height:
+            nose[:] = 0, USUAL_NOSE_LEVEL * recording.height / palm - origin[1]
         noses = nose[:, None, None] + 0 * tracks[:, :, :1]  # NaN wherever the hand is
         tracks = np.concatenate([tracks, noses], axis=2)
         tracks = np.stack([resample(track, recording.fps) for track in tracks.swapaxes(0, 1)], 1)

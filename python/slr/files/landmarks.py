@@ -52,7 +52,8 @@ def read_recording(clip: Clip, parts: Parts = Parts.HANDS) -> Recording:
     aspect = clip.aspect if kind in (Kind.NPY, Kind.PARQUET) else 1
     depth = frames[..., 2] * aspect if frames.shape[-1] == 3 else None
     body = None if whole.body is None else _numbers(whole.body[part]) * [aspect, 1]
-    return Recording(frames[..., :2] * [aspect, 1], whole.fps, depth, body)
+    height = _image_height(frames[..., 1], whole.height)
+    return Recording(frames[..., :2] * [aspect, 1], whole.fps, depth, body, height)
 
 
 def fill_cache(clips: Iterable[Clip], parts: Parts, track: Tracker | None = None) -> None:
@@ -87,6 +88,15 @@ def _read_landmarks(clip: Clip, kind: Kind, parts: Parts) -> Landmarks:
         run_job(job)
     with blame(cached):
         return read_pose(cached, clip.fps)
+
+
+def _image_height(y: NDArray[np.float64], recorded: float | None) -> float | None:
+    """1 if y is in fractions of the image, else the recorded height if the hands lie within it."""
+    seen = y[np.isfinite(y) & (np.ptp(y, axis=-1, keepdims=True) != 0)]
+    middle = np.median(seen) if len(seen) else math.nan
+    return next(
+        (height for height in (1.0, recorded) if height and 0 < middle < 1.2 * height), None
+    )
 
 
 def _check_duration(seconds: float) -> None:

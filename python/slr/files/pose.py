@@ -53,7 +53,8 @@ def read_pose(path: Path, default_fps: float) -> Landmarks:
     body = points([column or 0 for column in wanted])[..., :2]
     body[:, [column is None for column in wanted]] = np.nan
     fps = float(pose.body.fps)
-    return Landmarks(hands, body, fps if FPS_RANGE[0] <= fps <= FPS_RANGE[1] else default_fps)
+    fps = fps if FPS_RANGE[0] <= fps <= FPS_RANGE[1] else default_fps
+    return Landmarks(hands, body, fps, pose.header.dimensions.height)
 
 
 def _parse(path: Path) -> Any:

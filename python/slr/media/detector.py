@@ -20,6 +20,15 @@ from slr.media.frames import Image
 VERSION = "mediapipe-0.10.14/1"
 # A hand that fills its photo is found far more often with a margin around it.
 BORDERS = (0.0, 0.3, 0.8)
+# Two looks show the same hand if its points differ by less than this share of its size.
+AGREEMENT = 0.4
+# Complexity 1 is the model inside the wheel; Holistic would download the others.
+_VIDEO_OPTIONS = {"model_complexity": 1}
+_PHOTO_OPTIONS = {
+    "holistic": {**_VIDEO_OPTIONS, "static_image_mode": True},
+    "hands": {**_VIDEO_OPTIONS, "static_image_mode": True, "min_detection_confidence": 0.25},
+    "face_detection": {"model_selection": 1},
+}
 
 # Threads share standard error, and the detectors for photos.
 _ONE_AT_A_TIME = threading.Lock()
@@ -66,7 +75,7 @@ class Detector:
             _points(None, 42).reshape(2, 21, 4), _points(None, 33), _points(None, 468)
         )
         if self._parts is not Parts.HANDS:
-            whole = self._process("Holistic", image)
+            whole = self._process("holistic", image)
             found.body[:] = _points(whole.pose_landmarks, 33, with_visibility=True)
             found.face[:] = _points(whole.face_landmarks, 468)
             found.hands[:] = (
@@ -76,16 +85,22 @@ class Detector:
             # Holistic finds hands only through a body, and often imagines one in a close-up.
             if found.hands.any() or (whole.pose_landmarks and not self._still):
                 return found
-        for border in BORDERS if self._still else BORDERS[:1]:
-            found.hands[:] = self._hands(image, border)
-            if found.hands.any():
-                break
+        found.hands[:] = self._photo_hands(image) if self._still else self._hands(image, 0)
         return found
+
+    def _photo_hands(self, image: Image) -> Points:
+        faces = self._process("face_detection", image).detections or []
+        for border in BORDERS:
+            hands = self._hands(image, border)
+            hands[[any(_is_face(hand, face) for face in faces) for hand in hands]] = 0
+            if hands.any():
+                return _averaged(hands, self._hands(image[:, ::-1], border))
+        return hands
 
     def _hands(self, image: Image, border: float) -> Points:
         size = np.array(image.shape[1::-1])
         left, top = margin = (size * border).astype(int)
-        result = self._process("Hands", np.pad(image, ((top, top), (left, left), (0, 0))))
+        result = self._process("hands", np.pad(image, ((top, top), (left, left), (0, 0))))
         hands = np.zeros((2, 21, 4), np.float32)
         for hand, side in zip(
             result.multi_hand_landmarks or [], result.multi_handedness or [], strict=True
@@ -100,20 +115,40 @@ class Detector:
 
     def _process(self, name: str, image: Image) -> Any:
         if name not in self._solutions:
-            self._solutions[name] = _for_photos(name) if self._still else _start(name, still=False)
+            self._solutions[name] = (
+                _for_photos(name) if self._still else _start(name, _VIDEO_OPTIONS)
+            )
         return self._solutions[name].process(image)
 
 
-def _start(name: str, *, still: bool) -> Any:
-    solution = getattr(extras.load(f"mediapipe.python.solutions.{name.lower()}"), name)
-    # Complexity 1 is the model inside the wheel; Holistic would download the others.
-    return solution(static_image_mode=still, model_complexity=1)
+def _start(name: str, options: Any) -> Any:
+    module = extras.load(f"mediapipe.python.solutions.{name}")
+    return getattr(module, name.title().replace("_", ""))(**options)
 
 
 @functools.cache
 def _for_photos(name: str) -> Any:
     """These keep nothing from one photo to the next, so they are started once."""
-    return _start(name, still=True)
+    return _start(name, _PHOTO_OPTIONS[name])
+
+
+def _is_face(hand: Points, face: Any) -> bool:
+    """MediaPipe takes some portraits for hands. A real hand so large would hide the face."""
+    box = face.location_data.relative_bounding_box
+    points = (hand[:, :2] - [box.xmin, box.ymin]) / [box.width, box.height]
+    inside = (np.abs(points - 0.5) < 0.6).all(axis=1).mean()
+    return bool(inside > 0.7 and np.ptp(points, axis=0).prod() > 0.25)
+
+
+def _averaged(hands: Points, in_mirror: Points) -> Points:
+    """A look at the mirror image makes other small errors, so the mean is more exact."""
+    others = in_mirror[in_mirror.any(axis=(1, 2))] * [-1, 1, 1, 1] + [1, 0, 0, 0]
+    for hand in hands:
+        size = np.linalg.norm(hand[:, :2] - hand[:, :2].mean(axis=0), axis=1).mean()
+        for other in others:
+            if np.linalg.norm((hand - other)[:, :2], axis=1).mean() < AGREEMENT * size:
+                hand[:] = (hand + other) / 2
+    return hands
 
 
 def _points(found: Any, count: int, *, with_visibility: bool = False) -> Points:
