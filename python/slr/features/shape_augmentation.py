@@ -51,8 +51,9 @@ def vary_shapes(hands: Tensor) -> Tensor:
     lengths = bones.norm(dim=-1, keepdim=True)
     is_finger = torch.tensor([0.3, 1, 1, 1])[:, None]
     looseness = torch.rand(count, 1, 1, 1) * is_finger
-    bend = 0.12 * torch.randn(count, 5, 1, 3) + 0.14 * torch.randn(count, 5, 4, 3)
-    stretch = symmetric_noise(0.2, count, 1, 1, 1) + symmetric_noise(0.12, count, 5, 1, 1)
+    # More than this blurs R into U, and A into S.
+    bend = 0.04 * torch.randn(count, 5, 1, 3) + 0.045 * torch.randn(count, 5, 4, 3)
+    stretch = symmetric_noise(0.07, count, 1, 1, 1) + symmetric_noise(0.04, count, 5, 1, 1)
     return from_bones((bones + looseness * lengths * bend) * (stretch * is_finger).exp())
 
 

@@ -49,7 +49,7 @@ SYSTEM = System(
     loss=partial(class_loss, mixup=0.5),
     schedule=Schedule(
         epochs=20,
-        steps_per_label=80,
+        steps_per_label=40,
         batch_size=128,
         learning_rate=4e-3,
         weight_decay=0.1,

@@ -42,7 +42,7 @@ SYSTEM = System(
     loss=partial(class_loss, mixup=0.25),
     schedule=Schedule(
         epochs=20,
-        steps_per_label=75,
+        steps_per_label=100,
         batch_size=32,
         learning_rate=5e-3,
         weight_decay=0.2,
