@@ -26,7 +26,7 @@ def write_video(path, images, fps=30, rotation=0, times=None, **options):
     images = [np.ascontiguousarray(np.rot90(image, -rotation // 90)) for image in images]
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream("libx264", fps, {"crf": "12", "preset": "ultrafast"})
-        stream.height, stream.width = images[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
         if rotation:
             stream.set_display_rotation(rotation)
         pictures = [av.VideoFrame.from_ndarray(image, "rgb24") for image in images]
@@ -144,6 +144,12 @@ def test_a_photo_gives_its_letter_mirrored_cropped_or_reframed(run_slr, hand_pho
 
 
 @needs_mediapipe
+def test_portraits_are_seldom_taken_for_hands(slr_data):
+    portraits = sorted((slr_data / "pointing04").rglob("*.jpg"))[::20]
+    seen = [np.isfinite(read_recording(Clip(path)).frames).any() for path in portraits]
+    assert len(seen) > 60 and np.mean(seen) < 0.05
+
+
 def test_the_cache_is_keyed_by_content_and_settings(hand_photo, tmp_path, monkeypatch):
     first = read_recording(Clip(hand_photo))
     renamed = Clip(tmp_path / shutil.copy(hand_photo, tmp_path / "other.jpg"))

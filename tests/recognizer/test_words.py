@@ -12,6 +12,7 @@ from slr.classification import Answer, fit_temperature, summarise_answers
 from slr.clip import Clip, Recording
 from slr.crossvalidation import _folds
 from slr.features.signs import SignFeatures
+from slr.files.landmarks import read_recording
 
 WORDS = ("THANK YOU", "$x^$", "007")
 
@@ -92,6 +93,20 @@ def test_the_temperature_undoes_overconfidence():
     logits = 2 * torch.randn(4000, 5)
     truths = torch.multinomial(logits.softmax(-1), 1)[:, 0]
     assert fit_temperature(3 * logits, truths) == pytest.approx(3, rel=0.15)
+
+
+def test_with_no_body_the_image_gives_a_sign_its_height(save):
+    def inputs(hands):
+        features = SignFeatures()
+        return features.batch([features.prepare(read_recording(Clip(save(hands))))])[0]
+
+    hands = generate_sentence(["I"], 0)
+    hands = hands - np.nanmedian(hands[..., 1])
+    assert not torch.allclose(inputs(hands + 0.3), inputs(hands + 0.7), atol=0.1)
+    # Pixels of an unknown image say nothing about it.
+    torch.testing.assert_close(
+        inputs(hands * 500 + 150), inputs(hands * 500 + 350), atol=1e-3, rtol=0
+    )
 
 
 def test_a_hand_that_rests_in_view_is_ignored():
