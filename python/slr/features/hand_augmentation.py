@@ -9,21 +9,26 @@ from torch import Tensor
 from slr.features.timing import random_spans, symmetric_noise
 
 
-def augment_hands(points: Tensor) -> Tensor:
-    """Augment (B, T, 2, 21) points given in palm lengths, and any points of the body after them."""
+def augment_hands(points: Tensor, blur: float) -> Tensor:
+    """Augment (B, T, 2, 21) points given in palm lengths, and any points of the body after them.
+
+    `blur` scales the changes to each hand's shape and place.
+    """
     clips, frames = points.shape[:2]
     rest_hidden = _resting(points[..., :21].imag.mean(dim=-1)) & (torch.rand(clips, 1, 2) < 0.4)
     points = _random_linear_map(points, (clips, 1, 1, 1), scale=0.3, angle=0.3, skew=0.18)
     points, body = points[..., :21], points[..., 21:]
     centre = points.mean(dim=-1, keepdim=True)
 
-    shape = _random_linear_map(points - centre, (clips, 1, 2, 1), scale=0.15, angle=0.45, skew=0.23)
-    shape = _vary_fingers(shape) + _complex_noise(0.08, clips, 1, 2, 21)
+    shape = _random_linear_map(
+        points - centre, (clips, 1, 2, 1), scale=0.15, angle=0.45 * blur, skew=0.23 * blur
+    )
+    shape = _vary_fingers(shape, 0.3 * blur) + _complex_noise(0.08 * blur, clips, 1, 2, 21)
 
     reach, shift = symmetric_noise(0.35, clips, 1, 1, 1).exp(), _complex_noise(1.8, clips, 1, 1, 1)
-    centre = centre * reach + shift + _complex_noise(0.4, clips, 1, 2, 1)
+    centre = centre * reach + shift + _complex_noise(0.4 * blur, clips, 1, 2, 1)
     if body.numel():
-        body = body * reach + shift + _complex_noise(0.5, clips, 1, 1, 1)
+        body = body * reach + shift + _complex_noise(0.5 * blur, clips, 1, 1, 1)
         body = body.masked_fill(torch.rand(clips, 1, 1, 1) < 0.2, complex(torch.nan, torch.nan))
 
     hand_lost = random_spans(clips * 2, frames, share=0.12, length=4).view(clips, 2, frames).mT
@@ -66,9 +71,9 @@ def _random_linear_map(
     return points * similarity + points.conj() * _complex_noise(skew, *shape)
 
 
-def _vary_fingers(shape: Tensor) -> Tensor:
+def _vary_fingers(shape: Tensor, limit: float) -> Tensor:
     """Lengthen, shorten and turn each finger about its base."""
     fingers = shape[..., 1:].unflatten(-1, (5, 4))
     base = fingers[..., :1]
-    change = 1 + _complex_noise(0.3, len(shape), 1, 2, 5, 1)
+    change = 1 + _complex_noise(limit, len(shape), 1, 2, 5, 1)
     return torch.cat([shape[..., :1], (base + (fingers - base) * change).flatten(-2)], dim=-1)

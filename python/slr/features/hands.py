@@ -37,6 +37,7 @@ class HandFeatures(Features):
 
     kind = "hands"
     step = 2
+    blur = 1.0
 
     @property
     def size(self) -> int:
@@ -50,7 +51,7 @@ class HandFeatures(Features):
     def batch(self, clips: list[Tensor], *, augment: bool = False) -> tuple[Tensor, Tensor]:
         tracks, lengths = self._frames(clips, augment)
         if augment:
-            tracks = torch.view_as_real(augment_hands(torch.view_as_complex(tracks)))
+            tracks = torch.view_as_real(augment_hands(torch.view_as_complex(tracks), self.blur))
         return self._describe(tracks).nan_to_num_(0).clamp_(-FEATURE_LIMIT, FEATURE_LIMIT), lengths
 
     def _frames(self, clips: list[Tensor], augment: bool) -> tuple[Tensor, Tensor]:

@@ -28,6 +28,7 @@ class SignFeatures(HandFeatures):
     """Each hand has a 22nd point, the nose, which is NaN if nothing tells where it is."""
 
     kind = "signs"
+    blur = 0.45  # with no sentence around it, a sign is told from others by finer detail
 
     @property
     def size(self) -> int:
