@@ -139,7 +139,7 @@ struct Tasks {
       : transposes(pooling.channels == 1),
         group(transposes ? kLanes<T> : 1),
         channels(transposes ? kLanes<T> : pooling.channels) {
-    constexpr Index kBandBytes = 32 << 10;
+    constexpr Index kBandBytes = 1024 * sizeof(Vec<T>);  // a 32×32 image is one band
     const Index bytes_per_row = Index{pooling.stride_y} * pooling.width * channels * sizeof(T);
     // Bands would share rows of dx if their windows overlapped.
     const bool whole = pooling.dy && pooling.window_height > pooling.stride_y;

@@ -238,6 +238,9 @@ def _announce(training: list[Example], validation: list[Example]) -> None:
     if not validation:
         log.warning("too few clips to spare any for validation; keeping the last epoch's weights")
         return
-    unseen = sorted(_signers(validation) - _signers(training))
-    whose = f"of signers {', '.join(unseen)}" if unseen else "whose signers may be in both sets"
+    own = _signers(validation)
+    unseen = own and own.isdisjoint(_signers(training))
+    whose = (
+        f"of signers {', '.join(sorted(own))}" if unseen else "whose signers may be in both sets"
+    )
     log.info("Training on %d clips; validating on %d %s", len(training), len(validation), whose)

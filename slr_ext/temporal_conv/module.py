@@ -9,6 +9,8 @@ from slr_ext._tensors import HALF_TYPES, Indices, as_indices, autocast_dtype, wi
 from slr_ext.temporal_conv.conv import MAX_TAPS, temporal_conv
 from slr_ext.temporal_conv.norm import norm_relu
 
+GROUP_FRAMES = 1500  # enough to repay transforming the weights
+
 
 class MultiScaleTemporalConv(nn.Module):
     """Halves a sequence's frame rate through convolutions of several widths.
@@ -68,18 +70,34 @@ class MultiScaleTemporalConv(nn.Module):
         dtype = autocast_dtype(x)
         if dtype not in HALF_TYPES and dtype != self.merge.dtype:
             raise ValueError(f"the input is {x.dtype} but the weights are {self.merge.dtype}")
-        batch, steps, _ = x.shape
-        halved = None
-        if lengths is not None:
-            lengths = as_indices("lengths", lengths)
-            halved = (lengths + 1) // 2
+        lengths = None if lengths is None else as_indices("lengths", lengths)
+        if (groups := self._groups(x, lengths)) > 1:
+            own = [None] * groups if lengths is None else lengths.tensor_split(groups)
+            parts = zip(x.tensor_split(groups), own, strict=True)
+            y = torch.cat([self._run(*part, dtype) for part in parts])
+        else:
+            y = self._run(x, lengths, dtype)
+        return y, torch.full((len(x),), y.size(1)) if lengths is None else (lengths + 1) // 2
 
+    def _groups(self, x: Tensor, lengths: Tensor | None) -> int:
+        """CPU inference takes a few items at a time, so that the wide layer stays in cache."""
+        if torch.compiler.is_compiling() or torch.is_grad_enabled() or not x.is_cpu:
+            return 1
+        norms = self.branch_norm, self.merge_norm
+        if any(norm.training or norm.running_mean is None for norm in norms):
+            return 1
+        if lengths is not None and lengths.shape != x.shape[:1]:
+            return 1  # the op names the mistake
+        return min(len(x), len(x) * x.size(1) // GROUP_FRAMES)
+
+    def _run(self, x: Tensor, lengths: Tensor | None, dtype: torch.dtype) -> Tensor:
+        batch, steps, _ = x.shape
+        halved = None if lengths is None else (lengths + 1) // 2
         y = temporal_conv(widened(x), lengths, dtype, [widened(weight) for weight in self.branches])
         y = norm_relu(self.branch_norm, y, lengths, multiple=2)
         pairs = y.view(batch, (steps + 1) // 2, 2 * y.size(2))
         y = temporal_conv(pairs, halved, dtype, [widened(self.merge).reshape(self.channels, 1, -1)])
-        y = norm_relu(self.merge_norm, y, halved)
-        return y.to(dtype), torch.full((batch,), y.size(1)) if halved is None else halved
+        return norm_relu(self.merge_norm, y, halved).to(dtype)
 
     def extra_repr(self) -> str:
         return f"{self.channels}, kernel_sizes={self.kernel_sizes}"

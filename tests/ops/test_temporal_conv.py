@@ -45,6 +45,15 @@ def test_equals_the_twin(every_device, lengths, training, dtype):
     check_against_twin(every_device, (3, 35, 11), lengths, training=training, dtype=dtype)
 
 
+@pytest.mark.parametrize("lengths", [None, [601, 0, 7, 600, 333]], ids=str)
+def test_inference_in_groups_equals_the_whole_batch(lengths):
+    unit, x = used_unit(3).eval(), torch.randn(5, 601, 3)
+    whole = unit(x, lengths)
+    with torch.no_grad():
+        assert unit._groups(x, None) == 2
+        torch.testing.assert_close(unit(x, lengths), whole, atol=1e-4, rtol=1e-4)
+
+
 @settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data())
 def test_random_units(device, data):
