@@ -239,7 +239,8 @@ def demo(
     display.say(f"Generated:  {' '.join(WORD)}")
     display.say(f"Recognized: {recognition.text}")
     display.show_segments(recognition)
-    display.say(f"Saved the skeletons in {picture}")
+    if picture:
+        display.say(f"Saved the skeletons in {picture}")
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """Reads a generated word with the bundled model, with no file and no network."""
 
 import itertools
+import logging
 import tempfile
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from slr.errors import MissingLibraryError
 from slr.features.spelling import spell
 from slr.features.timing import FRAME_RATE
 from slr.files.saved_model import BUNDLED
@@ -28,7 +30,7 @@ def generate_word(word: str, seed: int = 0) -> NDArray[np.float32]:
     return np.stack([hand, hand * np.nan], axis=1)
 
 
-def run_demo(picture: Path | None = None) -> tuple[Recognition, Path]:
+def run_demo(picture: Path | None = None) -> tuple[Recognition, Path | None]:
     """Without a `picture` to write, it takes a free name in the current folder."""
     names = (
         Path(f"slr-demo{f'-{number}' if number > 1 else ''}.png") for number in itertools.count(1)
@@ -43,5 +45,11 @@ def run_demo(picture: Path | None = None) -> tuple[Recognition, Path]:
     seen = np.flatnonzero(np.isfinite(hands[:, 0, 0, 0]))
     middles = [(segment.start + segment.end) / 2 * FRAME_RATE for segment in recognition.segments]
     shown = [hands[seen[np.abs(seen - middle).argmin()], 0] for middle in middles]
-    save_skeletons(shown, recognition.glosses, "Generated signing, and the letters read", picture)
+    try:
+        save_skeletons(
+            shown, recognition.glosses, "Generated signing, and the letters read", picture
+        )
+    except MissingLibraryError as error:
+        logging.getLogger("slr").warning("no picture was drawn: %s", error)
+        return recognition, None
     return recognition, picture

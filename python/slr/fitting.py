@@ -22,8 +22,6 @@ from slr.scoring import summarise
 
 log = logging.getLogger("slr")
 
-# By default a small data set gets more epochs, since it has few steps in each.
-MIN_DEFAULT_STEPS = 1000
 WARM_UP_SHARE = 0.15
 ALIGNMENT_SHARE = 0.2
 MAX_GRADIENT_NORM = 2.0
@@ -61,7 +59,7 @@ def fit(
     """
     schedule = recognizer.system.schedule
     steps = math.ceil(len(training) / schedule.batch_size)
-    least_steps = max(MIN_DEFAULT_STEPS, schedule.steps_per_label * len(recognizer.labels))
+    least_steps = max(schedule.least_steps, schedule.steps_per_label * len(recognizer.labels))
     total = epochs or max(schedule.epochs, math.ceil(least_steps / steps))
     refit_epochs = total * 2 // 3 if refit and validation else 0
     history: list[Epoch] = []

@@ -84,6 +84,13 @@ def test_info_names_the_instruction_set_and_cuda_state(run_slr):
     assert info["cuda_status"] in shown
 
 
+def test_demo_runs_without_the_extras(run_slr, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    result = run_slr("demo")
+    assert result.code == 0 and "Recognized" in result.out and "no picture" in result.err
+
+
 def test_demo_says_it_is_generated_reads_its_word_and_keeps_older_pictures(
     run_slr, tmp_path, monkeypatch
 ):

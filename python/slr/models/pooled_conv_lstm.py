@@ -42,6 +42,7 @@ SYSTEM = System(
     loss=partial(class_loss, mixup=0.25),
     schedule=Schedule(
         epochs=20,
+        least_steps=3600,
         steps_per_label=100,
         batch_size=32,
         learning_rate=5e-3,

@@ -63,8 +63,9 @@ class Schedule:
     batch_size: int
     learning_rate: float
     weight_decay: float
+    least_steps: int = 1000
     steps_per_label: int = 0
-    """A small data set gets more epochs, until it has so many steps for each label."""
+    """A small data set gets more epochs, until it has so many steps in all and for each label."""
     refits: bool = False
     """Whether the last part of training also learns from rows marked val."""
 
