@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -119,19 +119,21 @@ def crossval(
 ) -> None:
     """Train without each signer, or fold, in turn, and score it."""
     show = _reporter(confusion, as_json)
-    options: dict[str, Any] = {
-        "model": model,
-        "cell": cell,
-        "epochs": epochs,
-        "init": init,
-        "device": device,
-    }
-    mirror, track = False if no_mirror else None, display.extraction_progress
-    show(
-        slr.crossval(
-            level, data, folds=folds, seed=seed, mirror=mirror, lm=lm, track=track, **options
-        )
+    report = slr.crossval(
+        level,
+        data,
+        folds=folds,
+        model=model,
+        cell=cell,
+        epochs=epochs,
+        init=init,
+        device=device,
+        seed=seed,
+        mirror=False if no_mirror else None,
+        lm=lm,
+        track=display.extraction_progress,
     )
+    show(report)
 
 
 def _reporter(confusion: Path | None, as_json: bool) -> Callable[[Report], None]:

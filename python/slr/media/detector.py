@@ -77,7 +77,8 @@ class Detector:
         if self._parts is not Parts.HANDS:
             whole = self._process("holistic", image)
             found.body[:] = _points(whole.pose_landmarks, 33, with_visibility=True)
-            found.face[:] = _points(whole.face_landmarks, 468)
+            if self._parts is Parts.FACE:
+                found.face[:] = _points(whole.face_landmarks, 468)
             found.hands[:] = (
                 _points(whole.left_hand_landmarks, 21),
                 _points(whole.right_hand_landmarks, 21),

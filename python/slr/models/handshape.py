@@ -9,6 +9,10 @@ from slr.features.handshapes import HandshapeFeatures
 from slr.models.losses import class_loss
 from slr.models.system import Network, Schedule, System, pooled
 
+SCHEDULE = Schedule(
+    epochs=20, steps_per_label=40, batch_size=128, learning_rate=4e-3, weight_decay=0.1, refits=True
+)
+
 
 class Handshape(Network):
     """Reads (B, T, streams, input_size) features, and averages its scores over a clip's frames.
@@ -47,12 +51,5 @@ SYSTEM = System(
     features=lambda _, mirror: HandshapeFeatures(mirror),
     network=Handshape,
     loss=partial(class_loss, mixup=0.5),
-    schedule=Schedule(
-        epochs=20,
-        steps_per_label=40,
-        batch_size=128,
-        learning_rate=4e-3,
-        weight_decay=0.1,
-        refits=True,
-    ),
+    schedule=SCHEDULE,
 )

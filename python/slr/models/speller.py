@@ -10,9 +10,9 @@ from slr.features.base import Features
 from slr.features.handshapes import HandshapeFeatures, random_frames
 from slr.features.shape_augmentation import vary_shapes
 from slr.features.spelling import right_handed, spell
-from slr.models.handshape import Handshape
+from slr.models.handshape import SCHEDULE, Handshape
 from slr.models.losses import class_loss
-from slr.models.system import BLANK, Network, Schedule, Step, System, pooled
+from slr.models.system import BLANK, Network, Step, System, pooled
 from slr_ext import SlimLSTM, ctc_loss
 
 LOOKAHEAD = 4
@@ -113,12 +113,5 @@ SYSTEM = System(
     features=lambda _, mirror: HandshapeFeatures(mirror, depth=False),
     network=Speller,
     loss=spelling_loss,
-    schedule=Schedule(
-        epochs=20,
-        steps_per_label=110,
-        batch_size=128,
-        learning_rate=4e-3,
-        weight_decay=0.1,
-        refits=True,
-    ),
+    schedule=replace(SCHEDULE, steps_per_label=110),
 )
