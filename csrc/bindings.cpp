@@ -8,6 +8,7 @@
 #include "ctc/lattice_op.h"
 #include "ctc/search_cuda.h"
 #include "ctc/search_op.h"
+#include "hmm/op.h"
 #include "lp_pool/op.h"
 #include "slim_lstm/cell.h"
 #include "slim_lstm/op.h"
@@ -53,6 +54,8 @@ SLR_FROM_TUPLE(lstm::Outputs, value.y, value.hn, value.cn, value.saved);
 SLR_FROM_TUPLE(lstm::OutputGradients, value.y, value.saved, value.dy, value.dh, value.dc);
 SLR_FROM_TUPLE(lp_pool::PoolingTensors, value.x, value.y, value.dy, value.dx, value.weights,
                value.p, value.window, value.stride, value.tanh);
+SLR_FROM_TUPLE(hmm::ViterbiTensors, value.emissions, value.spans, value.chosen, value.starts,
+               value.transitions, value.scores, value.best, value.path);
 SLR_FROM_TUPLE(temporal::AlgorithmTensors, value.from_inputs, value.from_taps, value.from_products);
 SLR_FROM_TUPLE(temporal::ConvTensors, value.x, value.lengths, value.weights, value.y,
                value.first_channel);
@@ -161,5 +164,7 @@ PYBIND11_MODULE(_C, module) {
   bind_beam_search(module);
   bind_lattice(module);
   bind_temporal_conv(module);
+  module.def("check_hmm_sequences", hmm::check_sequences);
+  module.def("viterbi", hmm::run, WithoutGil());
   module.def("lp_pool", lp_pool::run, WithoutGil());
 }
