@@ -3,11 +3,11 @@
 python recipes/copycat.py copycat/manifest.csv [--signer S1 ...] [--new-phrases]
 """
 
-import csv
 import random
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 from typing import Annotated
@@ -18,6 +18,7 @@ import slr
 from slr.clip import Clip
 from slr.files.manifest import list_clips
 from slr.scoring import EDITS
+from split import named_signers, write_manifest
 
 LEFT_OUT_PHRASES = 8
 PHRASE_SEED = 0
@@ -33,16 +34,10 @@ def choose_phrases(clips: list[Clip]) -> Phrases:
 
 def write_fold(manifest: Path, clips: list[Clip], signer: str, left_out: Phrases) -> None:
     """Test on one signer and train on the others, keeping any left-out phrases for the test."""
-    with manifest.open("w", encoding="utf-8", newline="") as file:
-        rows = csv.writer(file)
-        rows.writerow(["path", "label", "signer", "split", "start", "end", "fps", "aspect"])
-        for clip in clips:
-            is_test = clip.signer == signer
-            if left_out and is_test != (clip.glosses in left_out):
-                continue
-            row = [clip.path.resolve(), " ".join(clip.glosses), clip.signer]
-            split = "test" if is_test else "train"
-            rows.writerow([*row, split, clip.start, clip.end, clip.fps, clip.aspect])
+    kept = [c for c in clips if not left_out or (c.signer == signer) == (c.glosses in left_out)]
+    write_manifest(
+        manifest, (replace(c, split="test" if c.signer == signer else "train") for c in kept)
+    )
 
 
 def main(
@@ -57,9 +52,7 @@ def main(
 ) -> None:
     """For each signer, train with default settings on the others and score that signer."""
     clips = list_clips(manifest)
-    signers = sorted({clip.signer for clip in clips if clip.signer})
-    if not signers or not set(signer or []) <= set(signers):
-        raise slr.SlrError(f"{manifest}: its signers are: {', '.join(signers) or 'not named'}")
+    signers = named_signers(clips, signer or [])
     left_out = choose_phrases(clips) if new_phrases else set()
     for phrase in sorted(left_out):
         print("left out:", *phrase)
@@ -68,7 +61,7 @@ def main(
         ROW.format("signer", "words", "WER", "sub", "del", "ins", "with LM", "train s"), flush=True
     )
     rates, guided_rates = [], []
-    for tested in signer or signers:
+    for tested in signers:
         with tempfile.TemporaryDirectory() as folder:
             fold = Path(folder, "fold.csv")
             write_fold(fold, clips, tested, left_out)

@@ -5,6 +5,7 @@ import logging
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated
 
@@ -35,6 +36,12 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(help="cpu, cuda, cuda:N, or auto: CUDA where it is usable.")]
 SystemName = Annotated[str | None, Option(help="The system to train; see `slr info`.")]
 Cell = Annotated[str | None, Option(help="The LSTM variant; see `slr info`.")]
+Backbone = Annotated[str | None, Option(help="A timm model, for svgg and hmm.")]
+Config = Annotated[Path | None, Option(help="A YAML file of settings; see `slr settings`.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="A setting; repeatable. NAME=A,B tries each."),
+]
 Epochs = Annotated[int | None, Option(help="Passes over the data.")]
 Init = Annotated[Path | None, Option(help="A saved model to start from.")]
 Seed = Annotated[int, Option(help="Seeds every random choice.")]
@@ -55,7 +62,10 @@ def train(
     output: Annotated[Path, Option("--output", "-o", help="The folder to save the model in.")],
     model: SystemName = None,
     cell: Cell = None,
+    backbone: Backbone = None,
     epochs: Epochs = None,
+    config: Config = None,
+    assignments: Assignments = None,
     init: Init = None,
     device: Device = "auto",
     seed: Seed = 0,
@@ -65,6 +75,8 @@ def train(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a saved model.")] = False,
 ) -> None:
     """Train a recognizer on labelled photos, videos or landmark files."""
+    from slr.settings import parse_options
+
     with display.training_progress() as progress:
         slr.train(
             level,
@@ -72,7 +84,10 @@ def train(
             output,
             model=model,
             cell=cell,
+            backbone=backbone,
             epochs=epochs,
+            config=config,
+            settings=parse_options(assignments or []),
             init=init,
             device=device,
             seed=seed,
@@ -108,7 +123,10 @@ def crossval(
     folds: Annotated[int | None, Option(help="How many. Default: one for each signer.")] = None,
     model: SystemName = None,
     cell: Cell = None,
+    backbone: Backbone = None,
     epochs: Epochs = None,
+    config: Config = None,
+    assignments: Assignments = None,
     init: Init = None,
     device: Device = "auto",
     seed: Seed = 0,
@@ -118,6 +136,8 @@ def crossval(
     as_json: AsJson = False,
 ) -> None:
     """Train without each signer, or fold, in turn, and score it."""
+    from slr.settings import parse_options
+
     show = _reporter(confusion, as_json)
     report = slr.crossval(
         level,
@@ -125,7 +145,10 @@ def crossval(
         folds=folds,
         model=model,
         cell=cell,
+        backbone=backbone,
         epochs=epochs,
+        config=config,
+        settings=parse_options(assignments or []),
         init=init,
         device=device,
         seed=seed,
@@ -160,22 +183,27 @@ def recognize(
     aspect: Annotated[
         str, Option(help="Width over height, as 16:9, if x and y are fractions of the image.")
     ] = "1",
+    depth: Annotated[
+        list[Path] | None, Option(help="16-bit depth; repeat it for each FILE, in order.")
+    ] = None,
     beam_size: BeamSize = BEAM_SIZE,
     no_lm: NoLm = False,
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
     """Read the signs in each file: by default, ASL fingerspelling."""
-    from slr.files.landmarks import fill_cache
-
     # Checked here, or a bad option would be reported once for every file.
     camera = Clip(Path(), fps=fps, aspect=parse_aspect(aspect))
+    if depth and len(depth) != len(files):
+        raise SlrError(f"{len(files)} files need as many --depth options, not {len(depth)}")
     recognizer = slr.Recognizer.load(model, device=device, lm=not no_lm)
-    fill_cache([Clip(Path(path), fps=fps) for path in files], recognizer.system.parts)
+    recognizer.features.prefetch([Clip(Path(path), fps=fps) for path in files])
     failed = False
-    for path in files:
+    for path, own_depth in zip_longest(files, depth or []):
         try:
-            found = recognizer.recognize(path, fps=fps, aspect=camera.aspect, beam_size=beam_size)
+            found = recognizer.recognize(
+                path, fps=fps, aspect=camera.aspect, depth=own_depth, beam_size=beam_size
+            )
         except SlrError as error:
             failed = True
             display.note(f"error: {error}")
@@ -251,6 +279,20 @@ def info(as_json: AsJson = False) -> None:
     from slr.info import describe_installation
 
     (display.show_json if as_json else display.show_installation)(describe_installation())
+
+
+@app.command()
+def settings(
+    model: Annotated[str, Argument(metavar="NAME", help="A system; see `slr info`.")],
+) -> None:
+    """Print a system's default settings, as a file for --config."""
+    from slr.models import SYSTEMS
+    from slr.settings import defaults_as_yaml
+
+    systems = {system.name: system for system in SYSTEMS}
+    if model not in systems:
+        raise SlrError(f"unknown model {model!r}; choose from: {', '.join(systems)}")
+    print(defaults_as_yaml(systems[model]), end="")
 
 
 class _NoteHandler(logging.Handler):

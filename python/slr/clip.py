@@ -38,6 +38,17 @@ BODY_POINTS = (
     BodyPoint("NOSE", 0, "Nose", 0),
     BodyPoint("LEFT_SHOULDER", 11, "LShoulder", 5),
     BodyPoint("RIGHT_SHOULDER", 12, "RShoulder", 2),
+    BodyPoint("LEFT_ELBOW", 13, "LElbow", 6),
+    BodyPoint("RIGHT_ELBOW", 14, "RElbow", 3),
+    BodyPoint("LEFT_WRIST", 15, "LWrist", 7),
+    BodyPoint("RIGHT_WRIST", 16, "RWrist", 4),
+    # OpenPose's body has no hands and no mouth, so the nearest points stand in.
+    BodyPoint("LEFT_INDEX", 19, "LWrist", 7),
+    BodyPoint("RIGHT_INDEX", 20, "RWrist", 4),
+    BodyPoint("MOUTH_LEFT", 9, "Nose", 0),
+    BodyPoint("MOUTH_RIGHT", 10, "Nose", 0),
+    BodyPoint("LEFT_EYE", 2, "LEye", 16),
+    BodyPoint("RIGHT_EYE", 5, "REye", 15),
 )
 
 
@@ -55,6 +66,8 @@ class Clip:
     aspect: float = 1.0
     image: bytes = field(default=b"", repr=False)
     """An encoded photo, for tables that hold their pixels themselves."""
+    depth: Path | None = None
+    """The same frames from a depth camera."""
 
     def __post_init__(self) -> None:
         for name, value, (low, high) in (

@@ -10,9 +10,8 @@ from slr.clip import Clip
 from slr.defaults import BEAM_SIZE
 from slr.errors import SlrError
 from slr.evaluation import Outcome, judge_clips, report_on
-from slr.files.landmarks import Tracker, fill_cache
+from slr.files.landmarks import Tracker
 from slr.files.manifest import list_clips
-from slr.models import find_system
 from slr.scoring import PathLike, Report
 from slr.training import train_on
 
@@ -21,10 +20,9 @@ log = logging.getLogger("slr")
 
 def crossval(
     level: str,
-    data: PathLike,
+    data: PathLike | list[Clip],
     *,
     folds: int | None = None,
-    model: str | None = None,
     seed: int = 0,
     track: Tracker | None = None,
     **options: Any,
@@ -34,16 +32,18 @@ def crossval(
     Each signer is a fold, unless `folds` is given: then signers are dealt into that many, or clips
     are if there are too few signers. The other options are `train`'s.
     """
-    clips = [replace(c, split=None) for c in list_clips(Path(data), level) if c.split != "test"]
+    listed = data if isinstance(data, list) else list_clips(Path(data), level)
+    clips = [replace(clip, split=None) for clip in listed if clip.split != "test"]
     groups = _folds(clips, folds, seed)
-    fill_cache(clips, find_system(level, model).parts, track)
     outcomes: list[Outcome] = []
     figures = []
     for number, tested in enumerate(groups, 1):
         log.info("Fold %d of %d", number, len(groups))
         marked = [replace(clip, split="test") if clip in tested else clip for clip in clips]
-        recognizer = train_on(level, marked, model=model, seed=seed, **options)
-        own = judge_clips(recognizer, [clip for clip in clips if clip in tested], BEAM_SIZE)
+        recognizer = train_on(level, marked, seed=seed, track=track, **options)
+        left_out = [clip for clip in clips if clip in tested]
+        recognizer.features.prefetch(left_out, track)
+        own = judge_clips(recognizer, left_out, BEAM_SIZE)
         report = report_on(own, level)
         figures.append({key: report[key] for key in ("count", "accuracy", "wer") if key in report})
         outcomes += own

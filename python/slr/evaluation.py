@@ -13,7 +13,7 @@ from slr.clip import Clip
 from slr.dataset import Example
 from slr.defaults import BEAM_SIZE
 from slr.errors import NoSignerError, SlrError
-from slr.files.landmarks import Tracker, fill_cache
+from slr.files.landmarks import Tracker
 from slr.files.manifest import list_clips
 from slr.files.transcripts import Pair
 from slr.language import LanguageModel
@@ -52,7 +52,7 @@ def evaluate(recognizer: Recognizer, data: Path, beam_size: int, track: Tracker 
         raise SlrError(f"{data}: has a split column but no test rows")
     if unlabelled := [clip for clip in clips if not clip.glosses]:
         raise SlrError(f"{data}: {unlabelled[0]} has no label to score against")
-    fill_cache(clips, recognizer.system.parts, track)
+    recognizer.features.prefetch(clips, track)
     outcomes = judge_clips(recognizer, clips, beam_size)
     if all(outcome.fault == "no_signer" for outcome in outcomes):
         raise NoSignerError(f"{data}: no signer found in any clip")

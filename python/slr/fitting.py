@@ -1,19 +1,19 @@
-"""The gradient training loop that all systems share."""
+"""The two stages of all training: against a validation set, then on all clips."""
 
 import logging
 import math
 import time
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass
-from statistics import fmean
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from slr.batching import batches_by_length
 from slr.dataset import Example
-from slr.errors import SlrError
+from slr.descent import Schedule, descend, random_batches, trainable
 from slr.evaluation import judge
 from slr.features.timing import symmetric_noise
 from slr.models.system import Step
@@ -22,9 +22,7 @@ from slr.scoring import summarise
 
 log = logging.getLogger("slr")
 
-WARM_UP_SHARE = 0.15
 ALIGNMENT_SHARE = 0.2
-MAX_GRADIENT_NORM = 2.0
 LENGTH_JITTER = 0.15
 
 
@@ -40,112 +38,115 @@ class Epoch:
 Progress = Callable[[Epoch], None]
 
 
-def fit(
-    recognizer: Recognizer,
-    training: list[Example],
-    validation: list[Example],
-    *,
-    epochs: int | None,
-    refit: bool,
-    from_scratch: bool,
-    progress: Progress | None,
-    tune: Callable[[], None],
-) -> dict[str, Any]:
-    """Train the network, keep the weights that validate best, and return the history.
+class Result(NamedTuple):
+    wer: float = math.inf
+    loss: float = math.inf
+    """Breaks ties."""
 
-    With `refit` that takes a third of the epochs, and the rest continue from those weights on both
-    sets: with few signers, a model that never learns from one of them is clearly worse.
-    `tune` is called with the best weights, while the validation set is still unlearnt.
+
+@dataclass(eq=False)
+class Fitting:
+    """With `refit`, `validate` takes a third of the epochs, and `finish` continues from its best
+    weights on both sets: with few signers, a model that never learns from one is clearly worse.
     """
-    schedule = recognizer.system.schedule
-    steps = math.ceil(len(training) / schedule.batch_size)
-    least_steps = max(schedule.least_steps, schedule.steps_per_label * len(recognizer.labels))
-    total = epochs or max(schedule.epochs, math.ceil(least_steps / steps))
-    refit_epochs = total * 2 // 3 if refit and validation else 0
-    history: list[Epoch] = []
-    started = time.perf_counter()
 
-    def record(loss: float, wer: float | None) -> None:
-        nonlocal started
-        history.append(Epoch(len(history) + 1, total, loss, wer, time.perf_counter() - started))
-        if progress:
-            progress(history[-1])
-        started = time.perf_counter()
+    recognizer: Recognizer
+    training: list[Example]
+    validation: list[Example]
+    schedule: Schedule
+    refit: bool
+    from_scratch: bool
+    progress: Progress | None
+    best: Result = field(default_factory=Result)
 
-    best, best_epoch, best_weights = (math.inf, math.inf), None, None
-    for loss in _run_epochs(recognizer, training, total - refit_epochs, align=from_scratch):
-        result = _validate(recognizer, validation) if validation else None
-        record(loss, result[0] if result else None)
-        if result and result < best:
-            best, best_epoch = result, history[-1]
-            best_weights = deepcopy(recognizer.network.state_dict())
-    if best_epoch and best_weights:
-        recognizer.network.load_state_dict(best_weights)
-        log.info("Keeping epoch %d: validation errors %.2f%%", best_epoch.number, 100 * best[0])
-        tune()
-    if refit_epochs:
-        log.info("Continuing from it on all %d clips", len(training) + len(validation))
-        for loss in _run_epochs(recognizer, training + validation, refit_epochs, align=False):
-            record(loss, None)
-    recognizer.network.eval()
-    return {
-        "best_epoch": best_epoch.number if best_epoch else None,
-        "loss": [epoch.loss for epoch in history],
-        "validation_wer": [epoch.validation_wer for epoch in history],
-    }
+    def __post_init__(self) -> None:
+        schedule = self.schedule
+        steps = math.ceil(len(self.training) / schedule.batch_size)
+        labels = len(self.recognizer.labels)
+        least_steps = max(schedule.least_steps, schedule.steps_per_label * labels)
+        self._by_gradient = bool(trainable(self.recognizer.network))
+        total = max(schedule.epochs, math.ceil(least_steps / steps))
+        self._total = total if self._by_gradient else 1 + (self.refit and bool(self.validation))
+        self._refit_epochs = self._total * 2 // 3 if self.refit and self.validation else 0
+        self._epochs: list[Epoch] = []
+        self._best_epoch: int | None = None
 
+    def validate(self) -> None:
+        """Learn from the training set, and keep the weights that validate best."""
+        network, best_weights = self.recognizer.network, None
+        for loss, started in self._run(self.training, self._total - self._refit_epochs, first=True):
+            result = _validate(self.recognizer, self.validation) if self.validation else None
+            self._record(loss, result.wer if result else None, started)
+            if result and result < self.best:
+                self.best, self._best_epoch = result, len(self._epochs)
+                best_weights = deepcopy(network.state_dict())
+        if best_weights:
+            network.load_state_dict(best_weights)
+            log.info(
+                "Keeping epoch %d: validation errors %.2f%%", self._best_epoch, 100 * self.best.wer
+            )
 
-def _run_epochs(
-    recognizer: Recognizer, examples: list[Example], epochs: int, *, align: bool
-) -> Iterator[float]:
-    """Run one rise and fall of the learning rate, yielding each epoch's mean loss."""
-    network, schedule = recognizer.network, recognizer.system.schedule
-    optimizer = torch.optim.AdamW(
-        network.parameters(), betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True
-    )
-    token_of = recognizer.token_of
-    examples = [example for example in examples if token_of.keys() >= set(example.clip.glosses)]
-    for epoch in range(epochs):
-        network.train()
-        batches = _shuffled_batches(
-            examples, schedule.batch_size, recognizer.system.level == "sentences"
-        )
-        losses = []
-        for index, batch in enumerate(batches):
-            done = (epoch + (index + 0.5) / len(batches)) / epochs
-            optimizer.param_groups[0]["lr"] = schedule.learning_rate * _rate_factor(done)
-            clips = [example.frames for example in batch]
+    def finish(self) -> dict[str, Any]:
+        """Learn from both sets, if that is to be done, and return the history."""
+        if self._refit_epochs:
+            everything = self.training + self.validation
+            log.info("Continuing from it on all %d clips", len(everything))
+            for loss, started in self._run(everything, self._refit_epochs, first=False):
+                self._record(loss, None, started)
+        return {
+            "best_epoch": self._best_epoch,
+            "loss": [epoch.loss for epoch in self._epochs],
+            "validation_wer": [epoch.validation_wer for epoch in self._epochs],
+        }
+
+    def _run(
+        self, examples: list[Example], epochs: int, *, first: bool
+    ) -> Iterator[tuple[float, float]]:
+        """Yield each epoch's loss and starting time. Estimating counts as one epoch."""
+        recognizer, token_of = self.recognizer, self.recognizer.token_of
+        system, network, features = recognizer.system, recognizer.network, recognizer.features
+        examples = [e for e in examples if token_of.keys() >= set(e.clip.glosses)]
+
+        def step_of(batch: list[Example], early: bool) -> Step:
             targets = [[token_of[gloss] for gloss in example.clip.glosses] for example in batch]
-            step = Step(clips, targets, recognizer.labels, align and done < ALIGNMENT_SHARE)
-            loss = recognizer.system.loss(network, recognizer.features, step)
-            optimizer.zero_grad()
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM, foreach=True)
-            optimizer.step()
-            losses.append(loss.item())
-        if not math.isfinite(fmean(losses)):
-            raise SlrError("training diverged: the loss is not finite")
-        yield fmean(losses)
+            return Step([example.frames for example in batch], targets, recognizer.labels, early)
+
+        def loss_of(batch: list[Example], done: float) -> Tensor:
+            early = first and self.from_scratch and done < ALIGNMENT_SHARE
+            return system.loss(network, features, step_of(batch, early))
+
+        def batches() -> list[list[Example]]:
+            return _shuffled_batches(
+                examples, self.schedule.batch_size, system.level == "sentences"
+            )
+
+        started = time.perf_counter()
+        if not self._by_gradient:
+            yield network.estimate(features, step_of(examples, first), self.schedule), started
+            return
+        if first:
+            network.estimate(features, step_of(examples, first), self.schedule)
+        for loss in descend(network, replace(self.schedule, epochs=epochs), batches, loss_of):
+            yield loss, started
+            started = time.perf_counter()
+
+    def _record(self, loss: float, wer: float | None, started: float) -> None:
+        seconds = time.perf_counter() - started
+        self._epochs.append(Epoch(len(self._epochs) + 1, self._total, loss, wer, seconds))
+        if self.progress:
+            self.progress(self._epochs[-1])
 
 
-def _rate_factor(done: float) -> float:
-    if done < WARM_UP_SHARE:
-        return done / WARM_UP_SHARE
-    return (1 + math.cos(math.pi * (done - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))) / 2
+def _validate(recognizer: Recognizer, examples: list[Example]) -> Result:
+    outcomes = list(judge(recognizer, examples))
+    loss = -sum(o.true_log_prob for o in outcomes if math.isfinite(o.true_log_prob))
+    return Result(summarise([outcome.pair for outcome in outcomes])["wer"], loss)
 
 
 def _shuffled_batches(examples: list[Example], size: int, by_length: bool) -> list[list[Example]]:
     if not by_length:  # the length of a single sign would give its label away to batch norm
-        order = torch.randperm(len(examples)).tensor_split(math.ceil(len(examples) / size))
-        return [[examples[i] for i in batch.tolist()] for batch in order]
+        return [[examples[i] for i in own.tolist()] for own in random_batches(len(examples), size)]
     lengths = torch.tensor([len(example.frames) for example in examples])
     jittered = lengths * (1 + symmetric_noise(LENGTH_JITTER, len(examples)))
     batches = batches_by_length(jittered.tolist(), size)
     return [[examples[i] for i in batches[b]] for b in torch.randperm(len(batches)).tolist()]
-
-
-def _validate(recognizer: Recognizer, examples: list[Example]) -> tuple[float, float]:
-    """Return the WER, and the loss that breaks ties between epochs."""
-    outcomes = list(judge(recognizer, examples))
-    loss = -sum(o.true_log_prob for o in outcomes if math.isfinite(o.true_log_prob))
-    return summarise([outcome.pair for outcome in outcomes])["wer"], loss

@@ -17,8 +17,8 @@ from slr.devices import choose_device
 from slr.errors import SlrError
 from slr.features import FEATURE_KINDS
 from slr.features.base import Features
-from slr.features.timing import FRAME_RATE, seen_span
-from slr.files.landmarks import Tracker, read_recording
+from slr.features.timing import FRAME_RATE
+from slr.files.landmarks import Tracker
 from slr.files.saved_model import find_model, read_model, write_model
 from slr.files.text import blame
 from slr.language import LanguageModel, load_ngrams
@@ -98,9 +98,12 @@ class Recognizer:
         features = FEATURE_KINDS[saved["feature_kind"]](**saved["features"])
         labels = [str(label) for label in saved["labels"]]
         # Sizes that the description claims cost no memory until the weights confirm them.
-        with torch.device("meta"):
-            network = system.network(features.size, len(labels) + 1, **saved["network"])
-        network.load_state_dict(weights, assign=True)
+        for place in ("meta", "cpu"):
+            with torch.device(place):
+                network = system.network(features.size, len(labels) + 1, **saved["network"])
+            network.load_state_dict(weights, assign=True)
+            if not any(buffer.is_meta for buffer in network.buffers()):  # some are not saved
+                break
         signers, unnamed = list(saved["signers"]), saved["has_unnamed_signers"]
         temperature = float(saved["temperature"])
         if not temperature > 0:
@@ -135,10 +138,18 @@ class Recognizer:
         aspect: float = 1.0,
         start: float = 0.0,
         end: float | None = None,
+        depth: PathLike | None = None,
         beam_size: int = BEAM_SIZE,
     ) -> Recognition:
         """Read the signs in media or a landmark file; raise NoSignerError if nobody is in view."""
-        clip = Clip(Path(path), start=start, end=end, fps=fps, aspect=aspect)
+        clip = Clip(
+            Path(path),
+            start=start,
+            end=end,
+            fps=fps,
+            aspect=aspect,
+            depth=None if depth is None else Path(depth),
+        )
         frames = self.prepare(clip)
         return self.decode(clip, frames, self.log_probs([frames])[0], beam_size)
 
@@ -156,7 +167,7 @@ class Recognizer:
 
     def prepare(self, clip: Clip) -> Tensor:
         with blame(clip):
-            return self.features.prepare(read_recording(clip, self.system.parts))
+            return self.network.read(self.features, clip)
 
     def output_length(self, frames: Tensor) -> int:
         return int(self.network.output_lengths(torch.tensor(-(-len(frames) // self.features.step))))
@@ -201,7 +212,7 @@ class Recognizer:
         scores, indices = log_probs.topk(min(RANKED_LABELS, len(log_probs)))
         ranked = zip(indices.tolist(), scores.exp().tolist(), strict=True)
         (label, confidence), *others = [(self.labels[at], round(score, 4)) for at, score in ranked]
-        start, end = (round(clip.start + frame / FRAME_RATE, 3) for frame in seen_span(frames))
+        start, end = (round(clip.start + time, 3) for time in self.features.active_seconds(frames))
         return Recognition([Segment(label, start, end, confidence)], others)
 
 

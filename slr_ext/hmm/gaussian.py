@@ -39,7 +39,9 @@ class GaussianHMM(nn.Module):
             starts[:, 1:], moves = 0, moves.triu().tril(1)
         shape = (classes, states, mixtures)
         initial = Parameters(
-            *(each / each.sum(dim=-1, keepdim=True) for each in (starts, moves, torch.ones(shape))),
+            starts / starts.sum(dim=-1, keepdim=True),
+            moves / moves.sum(dim=-1, keepdim=True),
+            torch.ones(shape) / mixtures,
             torch.zeros(*shape, features),
             torch.ones(*shape, features),
         )

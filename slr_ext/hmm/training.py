@@ -55,7 +55,7 @@ class Corpus:
 
     def moments(self, shares: Tensor, models: int) -> Tensor:
         """Sums of ``powers`` by model and Gaussian, given (blocks, Gaussians, BLOCK) shares."""
-        sums = shares @ self.table
+        sums: Tensor = shares @ self.table
         # Unlike index_add_, this adds in a fixed order on a GPU too.
         total = sums.new_zeros(models, *sums.shape[1:])
         return total.index_put_((self.model_of_block,), sums, accumulate=True)

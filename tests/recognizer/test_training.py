@@ -54,7 +54,7 @@ def test_the_best_epoch_is_kept(small_corpus, monkeypatch):
 
     def validate(recognizer, examples):
         seen.append(weights(recognizer))
-        return next(rates), 0
+        return fitting.Result(next(rates), 0)
 
     monkeypatch.setattr(fitting, "_validate", validate)
     recognizer = train(small_corpus, epochs=3)

@@ -1,23 +1,36 @@
-"""From a recording's frames to batches of network inputs."""
+"""From a clip to batches of network inputs."""
 
-from slr.clip import Recording
+from slr.clip import Clip
 from slr.features.base import Features
+from slr.features.cues import CueFeatures
 from slr.features.hands import HandFeatures
 from slr.features.handshapes import HandshapeFeatures
+from slr.features.photos import PhotoFeatures
 from slr.features.signs import SignFeatures
-from slr.features.vectors import VectorFeatures
+from slr.features.skeletons import SkeletonFeatures
+from slr.features.streams import StreamFeatures
+from slr.features.vectors import VectorFeatures, vector_width
 
-__all__ = ["FEATURE_KINDS", "SignFeatures", "landmark_features"]
+__all__ = ["FEATURE_KINDS", "HandFeatures", "SignFeatures", "landmark_features"]
 
 FEATURE_KINDS: dict[str, type[Features]] = {
-    kind.kind: kind for kind in (HandFeatures, HandshapeFeatures, SignFeatures, VectorFeatures)
+    kind.kind: kind
+    for kind in (
+        CueFeatures,
+        HandFeatures,
+        HandshapeFeatures,
+        PhotoFeatures,
+        SignFeatures,
+        SkeletonFeatures,
+        StreamFeatures,
+        VectorFeatures,
+    )
 }
 
 
 def landmark_features(
-    example: Recording, mirror: bool, of_hands: type[HandFeatures] = HandFeatures
+    of_hands: type[HandFeatures], clips: list[Clip], *, mirror: bool = True
 ) -> Features:
-    """Choose the features for landmark files of the same form as `example`."""
-    if example.has_hands:
-        return of_hands(mirror)
-    return VectorFeatures.unscaled(example.frames.shape[1])
+    """Choose the features for landmark files of the same form as the first clip's."""
+    width = vector_width(clips[0])
+    return VectorFeatures.unscaled(width) if width else of_hands(mirror)

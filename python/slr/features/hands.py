@@ -8,7 +8,7 @@ from torch import Tensor
 
 from slr.clip import Recording
 from slr.errors import SlrError
-from slr.features.base import Features
+from slr.features.base import LandmarkFeatures
 from slr.features.hand_augmentation import augment_hands
 from slr.features.timing import frame_differences, pad_frames, resample
 from slr.features.tracking import Array, track_hands
@@ -26,7 +26,7 @@ def checked_hands(recording: Recording) -> Array:
 
 
 @dataclass(frozen=True)
-class HandFeatures(Features):
+class HandFeatures(LandmarkFeatures):
     """One stream for each hand: its shape, place and motion, and where the other hand is.
 
     The second hand is described as seen in a mirror, so mirroring a clip only exchanges the two

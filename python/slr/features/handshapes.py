@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from slr.clip import Recording
-from slr.features.base import Features
+from slr.features.base import LandmarkFeatures
 from slr.features.hands import PARENTS, checked_hands
 from slr.features.shape_augmentation import random_views, size_of, vary_shapes
 from slr.features.timing import FRAME_RATE, frame_differences, pad_frames
@@ -20,7 +20,7 @@ TAKEOVER = 2.0
 
 
 @dataclass(frozen=True)
-class HandshapeFeatures(Features):
+class HandshapeFeatures(LandmarkFeatures):
     """Prepared frames are (T, 21, 3). With `mirror`, a second stream shows the mirror image."""
 
     mirror: bool = True
@@ -28,7 +28,6 @@ class HandshapeFeatures(Features):
     """z helps with the camera that a model was trained on, and misleads with others."""
 
     kind = "handshapes"
-    step = 1
 
     @property
     def size(self) -> int:
@@ -37,7 +36,7 @@ class HandshapeFeatures(Features):
     def prepare(self, recording: Recording) -> Tensor:
         hands = whole_hands(checked_hands(recording))
         depth = np.full(hands.shape[:-1], np.nan) if recording.depth is None else recording.depth
-        hand = _spelling_hand(
+        hand = spelling_hand(
             np.concatenate([hands, depth[..., None] + 0 * hands[..., :1]], axis=-1)
         )
         require_signer(np.isfinite(hand[:, 0, 0]), recording.fps)
@@ -97,7 +96,7 @@ def random_frames(clips: list[Tensor]) -> Tensor:
     return torch.stack([clip[0] if len(clip) == 1 else pick(clip) for clip in clips])
 
 
-def _spelling_hand(hands: Array) -> Array:
+def spelling_hand(hands: Array) -> Array:
     """Follow the higher hand through (T, 2, 21, 3) detections in any slots."""
     centres = hands[..., :2].mean(axis=2)
     sizes = np.linalg.norm(hands[..., :2] - centres[:, :, None], axis=-1).mean(axis=-1)

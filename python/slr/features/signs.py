@@ -7,7 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from slr.clip import Recording
+from slr.clip import Parts, Recording
+from slr.features.body import SHOULDERS, body_points, has_body
 from slr.features.hands import HandFeatures, checked_hands
 from slr.features.handshapes import TIPS, tip_distances
 from slr.features.shape_augmentation import size_of
@@ -28,6 +29,7 @@ class SignFeatures(HandFeatures):
     """Each hand has a 22nd point, the nose, which is NaN if nothing tells where it is."""
 
     kind = "signs"
+    parts = Parts.BODY
     blur = 0.45  # with no sentence around it, a sign is told from others by finer detail
 
     @property
@@ -36,19 +38,24 @@ class SignFeatures(HandFeatures):
 
     def prepare(self, recording: Recording) -> Tensor:
         tracks, palm, origin = track_in_place(checked_hands(recording), recording.fps)
-        nose = np.full((len(tracks), 2), np.nan)
-        if recording.body is not None and np.isfinite(recording.body).all(axis=(1, 2)).any():
-            body = recording.body / palm - origin
-            nose = body[:, 0]
-            resting = _resting(tracks, np.nanmedian(body[:, 1:], axis=0), recording.fps)
+        if has_body(recording):
+            shoulders = np.nanmedian(body_points(recording, *SHOULDERS), axis=0) / palm - origin
+            resting = _resting(tracks, shoulders, recording.fps)
             if np.isfinite(tracks[~resting]).any():
                 tracks[resting] = np.nan
-        elif recording.height:
-            nose[:] = 0, USUAL_NOSE_LEVEL * recording.height / palm - origin[1]
-        noses = nose[:, None, None] + 0 * tracks[:, :, :1]  # NaN wherever the hand is
-        tracks = np.concatenate([tracks, noses], axis=2)
+        anchors = self._anchors(recording, palm, origin)[:, None] + 0 * tracks[:, :, :1]
+        tracks = np.concatenate([tracks, anchors], axis=2)  # NaN wherever the hand is
         tracks = np.stack([resample(track, recording.fps) for track in tracks.swapaxes(0, 1)], 1)
         return torch.from_numpy(tracks).float()
+
+    def _anchors(self, recording: Recording, palm: float, origin: Array) -> Array:
+        """The (T, points, 2) places on the body that hands are measured from, as the tracks are."""
+        if has_body(recording):
+            return body_points(recording, "NOSE") / palm - origin
+        nose = np.full((len(recording.frames), 1, 2), np.nan)
+        if recording.height:
+            nose[:] = 0, USUAL_NOSE_LEVEL * recording.height / palm - origin[1]
+        return nose
 
     def _frames(self, clips: list[Tensor], augment: bool) -> tuple[Tensor, Tensor]:
         return sample_frames(clips, FRAMES, warp=augment), torch.full((len(clips),), FRAMES)

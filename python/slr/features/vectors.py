@@ -6,10 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from slr.clip import Recording
+from slr.clip import Clip, Recording
 from slr.errors import NoSignerError, SlrError
-from slr.features.base import Features
+from slr.features.base import LandmarkFeatures
 from slr.features.timing import frame_differences, pad_frames, random_spans, resample
+from slr.files.kinds import Kind, kind_of
+from slr.files.landmarks import read_recording
+from slr.files.text import blame
 
 # In standard deviations.
 NOISE = 0.1
@@ -17,14 +20,13 @@ FEATURE_LIMIT = 10.0
 
 
 @dataclass(frozen=True)
-class VectorFeatures(Features):
+class VectorFeatures(LandmarkFeatures):
     """One stream: each feature, standardised over the training set, and its change."""
 
     mean: list[float]
     deviation: list[float]
 
     kind = "vectors"
-    step = 1
 
     def __post_init__(self) -> None:
         if len(self.mean) != len(self.deviation) or min(self.deviation) <= 0:
@@ -66,3 +68,12 @@ class VectorFeatures(Features):
         if augment:
             inputs[random_spans(len(clips), inputs.shape[1], share=0.1, length=2)] = 0
         return inputs.nan_to_num_(0).clamp_(-FEATURE_LIMIT, FEATURE_LIMIT)[:, :, None], lengths
+
+
+def vector_width(clip: Clip) -> int:
+    """How many of the user's own features each frame has: 0 for hands and for media."""
+    with blame(clip):
+        if kind_of(clip) is not Kind.NPY:
+            return 0
+        recording = read_recording(clip)
+    return 0 if recording.has_hands else int(recording.frames.shape[1])

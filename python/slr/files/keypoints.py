@@ -16,6 +16,7 @@ from slr.files.text import read_text
 
 MAX_PARQUET_ROWS = 20_000_000
 MAX_PARQUET_FRAMES = 600_000
+BODY_25, COCO_POINTS, MID_HIP = 25, 18, 8
 PARQUET_COLUMNS = ["frame", "type", "landmark_index", "x", "y", "z"]
 
 
@@ -31,8 +32,7 @@ def read_openpose(path: Path, fps: float) -> Landmarks:
                     if person.get(key):
                         hands[frame, slot, :, :2] = _triples(person[key]).reshape(21, 2)
                 if person.get(OPENPOSE_BODY):
-                    wanted = [point.openpose_index for point in BODY_POINTS]
-                    body[frame] = _triples(person[OPENPOSE_BODY])[wanted]
+                    body[frame] = _openpose_body(_triples(person[OPENPOSE_BODY]))
         except (
             ValueError,
             KeyError,
@@ -44,6 +44,14 @@ def read_openpose(path: Path, fps: float) -> Landmarks:
         ):
             raise SlrError(f"{file.name} is not an OpenPose keypoints file") from None
     return Landmarks(hands, body, fps)
+
+
+def _openpose_body(points: NDArray[np.float64]) -> NDArray[np.float64]:
+    if len(points) < BODY_25:  # the older layouts have no middle hip, and one has no eyes
+        gap = np.full((BODY_25, 2), np.nan)
+        rest = points[MID_HIP:] if len(points) == COCO_POINTS else gap
+        points = np.concatenate([points[:MID_HIP], gap[:1], rest])
+    return points[[point.openpose_index for point in BODY_POINTS]]
 
 
 def _triples(values: Any) -> NDArray[np.float64]:

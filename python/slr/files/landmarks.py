@@ -41,7 +41,7 @@ def read_recording(clip: Clip, parts: Parts = Parts.HANDS) -> Recording:
     stored = whole.frames[part]
     if len(stored) == 0:
         raise SlrError(f"has no frames to read; the file lasts {duration:g} s")
-    _check_duration(len(stored) / whole.fps)
+    check_duration(len(stored) / whole.fps)
     if stored.size > MAX_VALUES:
         raise SlrError(f"holds {stored.size:,} numbers; the limit is {MAX_VALUES:,} a clip")
 
@@ -74,7 +74,7 @@ def _pending_job(clip: Clip, parts: Parts) -> tuple[Path, Job | None]:
     if job.destination.exists():
         return job.destination, None
     if kind_of(clip) is Kind.VIDEO:
-        _check_duration(min(video_seconds(clip.path), clip.end or math.inf) - clip.start)
+        check_duration(min(video_seconds(clip.path), clip.end or math.inf) - clip.start)
     return job.destination, job
 
 
@@ -99,7 +99,7 @@ def _image_height(y: NDArray[np.float64], recorded: float | None) -> float | Non
     )
 
 
-def _check_duration(seconds: float) -> None:
+def check_duration(seconds: float) -> None:
     if seconds > MAX_SECONDS:
         raise SlrError(f"lasts {seconds:g} s; the limit is {MAX_SECONDS} s a clip")
 

@@ -15,7 +15,7 @@ from slr.files.text import blame, parse_aspect, parse_glosses, parse_number, rea
 
 SEPARATORS = ",;\t|"
 MAX_HEADER_ROW = 50
-COLUMNS = ("path", "label", "signer", "split", "start", "end", "fps", "aspect")
+COLUMNS = ("path", "label", "signer", "split", "start", "end", "fps", "aspect", "depth")
 # A manifest's, then Sign Language MNIST's, PHOENIX-2014's and PHOENIX-2014T's.
 HEADERS = (
     ("path", "label"),
@@ -114,8 +114,15 @@ def _clip(folder: Path, header: list[str], cells: list[str], signers: dict[str, 
     }
     if row.get("aspect"):
         numbers["aspect"] = parse_aspect(row["aspect"])
-    path = folder / row["path"].replace("\\", "/")
+    paths = {key: folder / row[key].replace("\\", "/") for key in ("path", "depth") if row.get(key)}
     # "Ann" and "ann" are one signer, spelt as in the first of their rows.
     name = row.get("signer", "")
     signer = signers.setdefault(name.casefold(), name) or None
-    return Clip(path, parse_glosses(row["label"]), signer, split, **numbers)
+    return Clip(
+        paths["path"],
+        parse_glosses(row["label"]),
+        signer,
+        split,
+        depth=paths.get("depth"),
+        **numbers,
+    )

@@ -37,18 +37,24 @@ class Frame:
 
 
 @contextmanager
-def open_frames(clip: Clip) -> Iterator[tuple[float, Iterator[Frame]]]:
-    """Give the frame rate and the frames of the clip's whole file or folder."""
+def open_frames(clip: Clip, *, depth: bool = False) -> Iterator[tuple[float, Iterator[Frame]]]:
+    """Give the frame rate and the frames of the clip's whole file or folder.
+
+    With `depth` the file must be 16-bit grey, and images are (H, W) at their full size.
+    """
     kind = kind_of(clip)
     if kind is Kind.VIDEO:
         with _open_video(clip.path) as (container, stream):
             fps = float(stream.average_rate or stream.guessed_rate or DEFAULT_FPS)
             fps = fps if FPS_RANGE[0] <= fps <= FPS_RANGE[1] else DEFAULT_FPS
-            yield fps, _video_frames(container, stream, fps)
+            yield fps, _video_frames(container, stream, fps, depth)
     elif kind is Kind.FRAMES:
-        yield clip.fps, _folder_frames(clip.path)
+        yield clip.fps, _folder_frames(clip.path, depth)
     else:
-        yield clip.fps, iter([_photo(io.BytesIO(clip.image) if clip.image else clip.path, 0)])
+        yield (
+            clip.fps,
+            iter([_photo(io.BytesIO(clip.image) if clip.image else clip.path, 0, depth)]),
+        )
 
 
 def video_seconds(path: Path) -> float:
@@ -66,7 +72,7 @@ def _shrunk(width: int, height: int) -> tuple[int, int]:
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def _photo(source: Path | io.BytesIO, index: int) -> Frame:
+def _photo(source: Path | io.BytesIO, index: int, depth: bool) -> Frame:
     pillow, operations = extras.load("PIL.Image"), extras.load("PIL.ImageOps")
     try:
         with pillow.open(source, formats=("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")) as stored:
@@ -77,15 +83,23 @@ def _photo(source: Path | io.BytesIO, index: int) -> Frame:
     except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError) as error:
         cause = "" if isinstance(error, pillow.UnidentifiedImageError) else f" ({error})"
         raise SlrError(f"not a readable image{cause}") from None
+    if depth:
+        _require_depth(photo.mode.startswith("I"))
+        return Frame(np.asarray(photo), photo.size, index)
     if photo.mode.startswith("I;16"):  # converting these would clip them, not scale them
         photo = pillow.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
     return Frame(np.asarray(photo.convert("RGB").resize(_shrunk(*photo.size))), photo.size, index)
 
 
-def _folder_frames(folder: Path) -> Iterator[Frame]:
+def _require_depth(is_deep_grey: bool) -> None:
+    if not is_deep_grey:
+        raise SlrError("not 16-bit grey; depth must be in millimetres, with 0 for no reading")
+
+
+def _folder_frames(folder: Path, depth: bool) -> Iterator[Frame]:
     for index, path in enumerate(frame_files(folder)):
         try:
-            yield _photo(path, index)
+            yield _photo(path, index, depth)
         except SlrError as error:
             raise SlrError(f"{path.name}: {error}") from None
 
@@ -106,7 +120,7 @@ def _open_video(path: Path) -> Iterator[tuple[Any, Any]]:
         raise SlrError(f"not a readable video ({error.strerror})") from None
 
 
-def _video_frames(container: Any, stream: Any, fps: float) -> Iterator[Frame]:
+def _video_frames(container: Any, stream: Any, fps: float, depth: bool) -> Iterator[Frame]:
     index, place, previous = -1, -1.0, None
     for frame in container.decode(stream):
         elapsed = 0 if previous is None or frame.time is None else frame.time - previous
@@ -120,7 +134,9 @@ def _video_frames(container: Any, stream: Any, fps: float) -> Iterator[Frame]:
         size = round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height
         width, height = _shrunk(*size)
         turns = round(frame.rotation / 90)
-        image = np.rot90(frame.to_ndarray(width=width, height=height, format="rgb24"), turns)
+        _require_depth(not depth or frame.format.name.startswith("gray16"))
+        layout = {} if depth else {"width": width, "height": height, "format": "rgb24"}
+        image = np.rot90(frame.to_ndarray(**layout), turns)
         yield Frame(np.ascontiguousarray(image), (size[1], size[0]) if turns % 2 else size, index)
 
     if index < 0:

@@ -1,11 +1,32 @@
 """The systems that can be trained, one file for each."""
 
 from slr.errors import SlrError
-from slr.models import conv_lstm, handshape, pooled_conv_lstm, speller
+from slr.models import (
+    conv_lstm,
+    handshape,
+    hmm,
+    mcsign,
+    pooled_conv_lstm,
+    rgbd_convnet,
+    sconv,
+    speller,
+    svgg,
+)
 from slr.models.system import System
 
 # The first system of a level is its default.
-SYSTEMS = (handshape.SYSTEM, speller.SYSTEM, pooled_conv_lstm.SYSTEM, conv_lstm.SYSTEM)
+SYSTEMS = (
+    handshape.SYSTEM,
+    speller.SYSTEM,
+    sconv.SYSTEM,
+    svgg.SYSTEM,
+    rgbd_convnet.SYSTEM,
+    pooled_conv_lstm.SYSTEM,
+    mcsign.WORDS,
+    hmm.SYSTEM,
+    conv_lstm.SYSTEM,
+    mcsign.SENTENCES,
+)
 
 
 def find_system(level: str, name: str | None = None) -> System:
@@ -15,6 +36,6 @@ def find_system(level: str, name: str | None = None) -> System:
         raise SlrError(f"unknown level {level!r}; choose from: {levels}")
     if name is None:
         return next(iter(systems.values()))
-    if name not in systems:
+    if not isinstance(name, str) or name not in systems:
         raise SlrError(f"unknown model {name!r} for {level}; choose from: {', '.join(systems)}")
     return systems[name]

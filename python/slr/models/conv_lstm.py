@@ -1,14 +1,16 @@
 """The default sentence system: temporal convolutions, a slim BiLSTM and CTC."""
 
-from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from slr.features import landmark_features
+from slr.bounds import Count, Counts, Share, Size
+from slr.descent import Schedule
+from slr.features import HandFeatures, landmark_features
 from slr.models.layers import ChannelDropout, Dense, FrameNorm, Packing, TemporalBlock
 from slr.models.losses import sentence_loss
-from slr.models.system import BLANK, Network, Schedule, System
+from slr.models.system import BLANK, Network, System
 from slr_ext import MultiScaleTemporalConv, SlimLSTM
 
 INITIAL_BLANK_LOGIT = 3.0
@@ -31,13 +33,13 @@ class ConvLSTM(Network):
         tokens: int,
         *,
         cell: str = "lstm",
-        stream_channels: int = 96,
-        stream_kernel_sizes: Sequence[int] = (3, 5),
-        channels: int = 256,
-        blocks: int = 5,
-        kernel_size: int = 5,
-        hidden_size: int = 64,
-        dropout: float = 0.15,
+        stream_channels: Size = 96,
+        stream_kernel_sizes: Counts = (3, 5),
+        channels: Size = 256,
+        blocks: Count = 5,
+        kernel_size: Count = 5,
+        hidden_size: Size = 64,
+        dropout: Share = 0.15,
     ) -> None:
         super().__init__()
         self.settings = {
@@ -90,7 +92,7 @@ class ConvLSTM(Network):
 SYSTEM = System(
     name="conv-lstm",
     level="sentences",
-    features=landmark_features,
+    features=partial(landmark_features, HandFeatures),
     network=ConvLSTM,
     loss=sentence_loss,
     schedule=Schedule(epochs=66, batch_size=16, learning_rate=5e-3, weight_decay=0.2),

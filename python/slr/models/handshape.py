@@ -5,9 +5,12 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from slr.bounds import Share, Size
+from slr.clip import Clip
+from slr.descent import Schedule
 from slr.features.handshapes import HandshapeFeatures
 from slr.models.losses import class_loss
-from slr.models.system import Network, Schedule, System, pooled
+from slr.models.system import Network, System, pooled
 
 SCHEDULE = Schedule(
     epochs=20, steps_per_label=40, batch_size=128, learning_rate=4e-3, weight_decay=0.1, refits=True
@@ -21,7 +24,7 @@ class Handshape(Network):
     """
 
     def __init__(
-        self, input_size: int, tokens: int, *, channels: int = 192, dropout: float = 0.1
+        self, input_size: int, tokens: int, *, channels: Size = 192, dropout: Share = 0.1
     ) -> None:
         super().__init__()
         self.settings = {"channels": channels, "dropout": dropout}
@@ -45,10 +48,16 @@ class Handshape(Network):
         return torch.ones_like(lengths)
 
 
+def handshape_features(
+    clips: list[Clip], *, mirror: bool = True, depth: bool = True
+) -> HandshapeFeatures:
+    return HandshapeFeatures(mirror, depth)
+
+
 SYSTEM = System(
     name="handshape",
     level="letters",
-    features=lambda _, mirror: HandshapeFeatures(mirror),
+    features=handshape_features,
     network=Handshape,
     loss=partial(class_loss, mixup=0.5),
     schedule=SCHEDULE,

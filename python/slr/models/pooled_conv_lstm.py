@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from slr.clip import Parts
+from slr.descent import Schedule
 from slr.features import SignFeatures, landmark_features
 from slr.models.conv_lstm import ConvLSTM
 from slr.models.losses import class_loss
-from slr.models.system import Schedule, System, pooled
+from slr.models.system import System, pooled
 
 SIZES: dict[str, Any] = {
     "stream_channels": 160,
@@ -22,9 +22,6 @@ SIZES: dict[str, Any] = {
 
 
 class PooledConvLSTM(ConvLSTM):
-    def __init__(self, input_size: int, tokens: int, **settings: Any) -> None:
-        super().__init__(input_size, tokens, **(SIZES | settings))
-
     def forward(self, inputs: Tensor, lengths: Tensor) -> list[Tensor]:
         heads = super().forward(inputs, lengths)
         inside = torch.arange(heads[0].shape[1]) * self.stride < lengths[:, None]
@@ -37,8 +34,8 @@ class PooledConvLSTM(ConvLSTM):
 SYSTEM = System(
     name="pooled-conv-lstm",
     level="words",
-    features=partial(landmark_features, of_hands=SignFeatures),
-    network=PooledConvLSTM,
+    features=partial(landmark_features, SignFeatures),
+    network=partial(PooledConvLSTM, **SIZES),
     loss=partial(class_loss, mixup=0.25),
     schedule=Schedule(
         epochs=20,
@@ -49,5 +46,4 @@ SYSTEM = System(
         weight_decay=0.2,
         refits=True,
     ),
-    parts=Parts.BODY,
 )

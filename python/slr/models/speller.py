@@ -1,16 +1,20 @@
 """Fingerspelling, learnt from still letters: it reads a photo, or a word in a video."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Annotated
 
 import torch
+from annotated_types import Ge
 from torch import Tensor, nn
 from torch.nn import functional
 
+from slr.bounds import Share, Size
 from slr.features.base import Features
 from slr.features.handshapes import HandshapeFeatures, random_frames
 from slr.features.shape_augmentation import vary_shapes
 from slr.features.spelling import right_handed, spell
-from slr.models.handshape import SCHEDULE, Handshape
+from slr.models.handshape import SCHEDULE, Handshape, handshape_features
 from slr.models.losses import class_loss
 from slr.models.system import BLANK, Network, Step, System, pooled
 from slr_ext import SlimLSTM, ctc_loss
@@ -37,9 +41,9 @@ class Speller(Handshape):
         tokens: int,
         *,
         cell: str = "lstm",
-        channels: int = 192,
-        hidden_size: int = 96,
-        dropout: float = 0.1,
+        channels: Size = 192,
+        hidden_size: Annotated[Size, Ge(2)] = 96,
+        dropout: Share = 0.1,
     ) -> None:
         super().__init__(input_size, tokens, channels=channels, dropout=dropout)
         self.settings |= {"cell": cell, "hidden_size": hidden_size}
@@ -110,7 +114,7 @@ def spelling_loss(network: Network, features: Features, step: Step) -> Tensor:
 SYSTEM = System(
     name="speller",
     level="letters",
-    features=lambda _, mirror: HandshapeFeatures(mirror, depth=False),
+    features=partial(handshape_features, depth=False),
     network=Speller,
     loss=spelling_loss,
     schedule=replace(SCHEDULE, steps_per_label=110),

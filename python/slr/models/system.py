@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from slr.clip import Parts, Recording
+from slr.clip import Clip
+from slr.descent import Schedule
 from slr.features.base import Features
 
 BLANK = 0
@@ -35,9 +37,23 @@ class Network(nn.Module):
     def output_lengths(self, lengths: Tensor) -> Tensor:
         return (lengths + self.stride - 1) // self.stride
 
+    def load_pretrained(self) -> None:
+        """Download the published weights of any part that has them."""
+
+    def read(self, features: Features, clip: Clip) -> Tensor:
+        """Prepare a clip. A network with a frozen part runs that here, once."""
+        return features.read(clip)
+
+    def estimate(self, features: Features, everything: "Step", schedule: Schedule) -> float:
+        """Fit what the gradient loop does not, before it runs, and return the loss.
+
+        If no parameter needs a gradient this is all of training, and runs again for the refit.
+        """
+        return 0.0
+
     @property
     def device(self) -> torch.device:
-        return next(self.parameters()).device
+        return next(chain(self.parameters(), self.buffers())).device
 
 
 def pooled(logits: Tensor, weights: Tensor) -> Tensor:
@@ -58,26 +74,17 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Schedule:
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    weight_decay: float
-    least_steps: int = 1000
-    steps_per_label: int = 0
-    """A small data set gets more epochs, until it has so many steps in all and for each label."""
-    refits: bool = False
-    """Whether the last part of training also learns from rows marked val."""
-
-
-@dataclass(frozen=True)
 class System:
+    """The keyword-only parameters of `features` and `network` are the system's settings."""
+
     name: str
     level: str
-    features: Callable[[Recording, bool], Features]
-    """Chooses the features, given a training recording and whether mirror images are alike."""
+    features: Callable[..., Features]
+    """Chooses the features, given the training clips."""
     network: Callable[..., Network]
     loss: Callable[[Network, Features, Step], Tensor]
     schedule: Schedule
-    parts: Parts = Parts.HANDS
-    """What to extract from photos and video."""
+    can_continue: bool = True
+    """Whether training can start from a saved model of this system."""
+    starts_from: tuple[str, ...] = ()
+    """Other systems that it can start from, by taking the weights of the same name."""

@@ -1,0 +1,75 @@
+"""The one gradient loop: AdamW through one rise and fall of the learning rate."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Annotated, TypeVar
+
+import torch
+from annotated_types import Interval
+from torch import Tensor, nn
+
+from slr.bounds import Epochs, Positive, Size
+from slr.errors import SlrError
+
+WARM_UP_SHARE = 0.15
+MAX_GRADIENT_NORM = 2.0
+
+Batch = TypeVar("Batch")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: Epochs
+    batch_size: Size
+    learning_rate: Positive
+    weight_decay: Annotated[float, Interval(ge=0, le=100)]
+    least_steps: int = 1000
+    steps_per_label: int = 0
+    """A small data set gets more epochs, until it has so many steps in all and for each label."""
+    refits: bool = False
+    """Whether the last part of training also learns from rows marked val."""
+
+
+def trainable(module: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in module.parameters() if parameter.requires_grad]
+
+
+def random_batches(count: int, size: int) -> Sequence[Tensor]:
+    return torch.randperm(count).tensor_split(math.ceil(count / size))
+
+
+def descend(
+    module: nn.Module,
+    schedule: Schedule,
+    batches: Callable[[], Sequence[Batch]],
+    loss_of: Callable[[Batch, float], Tensor],
+) -> Iterator[float]:
+    """Yield each epoch's mean loss. `loss_of` is also told what share of training is done."""
+    parameters = trainable(module)
+    optimizer = torch.optim.AdamW(
+        parameters, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True
+    )
+    for epoch in range(schedule.epochs):
+        module.train()
+        own, losses = batches(), []
+        for index, batch in enumerate(own):
+            done = (epoch + (index + 0.5) / len(own)) / schedule.epochs
+            optimizer.param_groups[0]["lr"] = schedule.learning_rate * _rate_factor(done)
+            loss = loss_of(batch, done)
+            optimizer.zero_grad()
+            loss.backward()
+            nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM, foreach=True)
+            optimizer.step()
+            losses.append(loss.item())
+        if not math.isfinite(fmean(losses)):
+            raise SlrError("training diverged: the loss is not finite")
+        module.eval()
+        yield fmean(losses)
+
+
+def _rate_factor(done: float) -> float:
+    if done < WARM_UP_SHARE:
+        return done / WARM_UP_SHARE
+    return (1 + math.cos(math.pi * (done - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))) / 2

@@ -1,0 +1,90 @@
+"""Three cues for each hand: its shape, its movement, and the part of the body it is nearest."""
+
+import logging
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from slr.clip import Clip, Recording
+from slr.features.body import SHOULDERS, body_points, has_body
+from slr.features.shape_augmentation import size_of
+from slr.features.signs import SignFeatures
+from slr.features.timing import frame_differences, pad_frames, sample_frames
+from slr.features.tracking import KNUCKLES, WRIST, Array
+from slr.files.landmarks import read_recording
+
+log = logging.getLogger("slr")
+
+# The widths of the parts of a hand's row: points, movement, location, side, seen.
+CUE_SIZES = (42, 2, 3, 1, 1)
+CHEST_DEPTH = 0.3  # shoulder widths below the shoulders
+
+
+@dataclass(frozen=True)
+class CueFeatures(SignFeatures):
+    """Each hand has three more points: the eyes, the mouth and the chest.
+
+    As in `HandFeatures`, the second hand is described as seen in a mirror.
+    """
+
+    location: bool = True
+    frames: int | None = None
+    """A word is read as so many frames. A sentence is read at every `step`-th."""
+    step: int = 1
+
+    kind = "cues"
+
+    def __post_init__(self) -> None:
+        if not (0 < self.step <= 100 and 0 < (self.frames or 1) <= 100):
+            raise ValueError("frames and step must be from 1 to 100")
+
+    @property
+    def size(self) -> int:
+        return sum(CUE_SIZES)
+
+    def read(self, clip: Clip) -> Tensor:
+        recording = read_recording(clip, self.parts)
+        frames = self.prepare(recording)
+        if self.location and not has_body(recording):
+            _warn_of_no_body(clip.path.parent)
+        return frames
+
+    def _anchors(self, recording: Recording, palm: float, origin: Array) -> Array:
+        eyes = body_points(recording, "LEFT_EYE", "RIGHT_EYE").mean(axis=1)
+        mouth = body_points(recording, "MOUTH_LEFT", "MOUTH_RIGHT").mean(axis=1)
+        left, right = body_points(recording, *SHOULDERS).swapaxes(0, 1)
+        chest = (left + right) / 2
+        chest[:, 1] += CHEST_DEPTH * np.linalg.norm(left - right, axis=-1)
+        return np.asarray(np.stack([eyes, mouth, chest], axis=1) / palm - origin)
+
+    def _frames(self, clips: list[Tensor], augment: bool) -> tuple[Tensor, Tensor]:
+        if self.frames is None:
+            return pad_frames(clips, self.step, warp=augment)
+        lengths = torch.full((len(clips),), self.frames)
+        return sample_frames(clips, self.frames, warp=augment), lengths
+
+    def _describe(self, tracks: Tensor) -> Tensor:
+        side = torch.tensor([[1.0], [-1.0]])
+        tracks = tracks * torch.cat([side, torch.ones_like(side)], dim=1)[:, None]
+        hands, anchors = tracks[..., :21, :], tracks[..., 21:, :]
+        palm = hands[..., [WRIST, *KNUCKLES], :].mean(dim=-2, keepdim=True)
+        distances = (anchors - palm).square().sum(dim=-1).nan_to_num(torch.inf)
+        nearest = (distances == distances.amin(dim=-1, keepdim=True)) & distances.isfinite()
+        seen = palm[..., 0].isfinite().float()
+        cues = [
+            ((hands - palm) / (size_of(hands) + 0.05)).flatten(-2),
+            frame_differences(palm[..., 0, :]) * 3,
+            nearest,
+            seen * (0 if self.mirror else side),
+            seen,
+        ]
+        return torch.cat(cues, dim=-1)
+
+
+@lru_cache(maxsize=1)
+def _warn_of_no_body(folder: Path) -> None:
+    log.warning("%s: a clip has no body points, so it is read without the location cue", folder)
