@@ -23,7 +23,8 @@ PROBE = "from slr_ext import build_info as b; assert b()['cuda_usable'], b()['cu
 # Small shapes that between them launch every kernel.
 SMALL = (
     "cuda and (nan_padding or wide_layers or enumeration or the_cpus_results or likeliest_path"
-    " or (equals_torch and mean) or every_norm or (temporal_conv and equals_the_twin))"
+    " or (equals_torch and mean) or every_norm or viterbi_equals"
+    " or (temporal_conv and equals_the_twin))"
 )
 # Each family of cells, and each op beside the peers that need no compiling.
 TIMED = "not compile and not plain and not lstm2 and not lstm4 and not lstm5 and not lstm10"

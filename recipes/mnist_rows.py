@@ -19,7 +19,7 @@ from slr_ext import VARIANTS, SlimLSTM
 
 PEER = "nn.LSTM"
 SIDE, UNITS, BATCH = 28, 100, 32
-VALIDATION_SHARE = 12  # one image in so many
+VALIDATION_IMAGES = 5000
 IMAGE_HEADER, LABEL_HEADER = 16, 8  # bytes
 ROW = "{:<9}{:>7}{:>12}{:>8}{:>12}"
 
@@ -34,6 +34,7 @@ class RowReader(nn.Module):
             if cell == PEER
             else SlimLSTM(SIDE, UNITS, batch_first=True, variant=cell)
         )
+        self.is_elementwise = not hasattr(self.rnn, "weight_hh_l0")
         self.head = nn.Linear(UNITS, 10)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -46,7 +47,7 @@ def read_digits(folder: Path, split: str) -> Digits:
         data = gzip.decompress((folder / f"{split}-{name}-ubyte.gz").read_bytes())
         return torch.from_numpy(np.frombuffer(data, np.uint8, offset=header).copy())
 
-    images = read("images-idx3", IMAGE_HEADER).view(-1, SIDE, SIDE).float()
+    images = read("images-idx3", IMAGE_HEADER).view(-1, SIDE, SIDE) / 255
     return images, read("labels-idx1", LABEL_HEADER).long()
 
 
@@ -56,13 +57,22 @@ def accuracy(network: nn.Module, images: Tensor, labels: Tensor) -> float:
     return (answers == labels).double().mean().item()
 
 
+def rate_groups(network: RowReader, rate: float) -> list[dict]:
+    """A weight that acts on one unit alone must grow far larger than one in a matrix."""
+    if not network.is_elementwise:
+        return [{"params": network.parameters(), "lr": rate}]
+    diagonal = network.rnn.weight_diag_l0
+    rest = [parameter for parameter in network.parameters() if parameter is not diagonal]
+    return [{"params": rest, "lr": 2 * rate}, {"params": [diagonal], "lr": 20 * rate}]
+
+
 def train(
-    network: nn.Module, training: Digits, validation: Digits, epochs: int, rate: float
+    network: RowReader, training: Digits, validation: Digits, epochs: int, rate: float
 ) -> tuple[int, float, float]:
     """Keep the epoch that validates best. Return it, its accuracy, and an epoch's seconds."""
     images, labels = training
     # Keras's constants, which the paper used.
-    optimizer = torch.optim.RMSprop(network.parameters(), rate, alpha=0.9, eps=1e-7, foreach=True)
+    optimizer = torch.optim.RMSprop(rate_groups(network, rate), alpha=0.9, eps=1e-7, foreach=True)
     decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs)
     best, seconds = (0, -1.0, {}), []
     for epoch in range(1, epochs + 1):
@@ -82,28 +92,29 @@ def train(
 def main(
     folder: Annotated[Path, typer.Argument(help="Holds MNIST's four .gz files.", exists=True)],
     cell: Annotated[list[str] | None, typer.Option(help="Repeatable. Default: each.")] = None,
-    epochs: Annotated[int, typer.Option(min=1)] = 40,
+    epochs: Annotated[int, typer.Option(min=1, help="Elementwise cells get twice as many.")] = 30,
     learning_rate: float = 2e-3,
     seed: int = 0,
     test: Annotated[bool, typer.Option(help="Score the test images.")] = True,
 ) -> None:
+    torch.set_flush_denormal(True)  # RMSprop's averages for ever-black pixels decay into them
     images, labels = read_digits(folder, "train")
-    mean, deviation = images.mean(), images.std()
-    images = (images - mean) / deviation
-    held = torch.arange(len(images)) % VALIDATION_SHARE == 0
+    order = torch.randperm(len(images), generator=torch.Generator().manual_seed(0))
+    held = order < VALIDATION_IMAGES
     test_images, test_labels = read_digits(folder, "t10k")
     print(ROW.format("cell", "epoch", "validation", "test", "s an epoch"), flush=True)
     for name in cell or [*VARIANTS, PEER]:
         torch.manual_seed(seed)
         network = RowReader(name)
+        own_epochs = epochs * (1 + network.is_elementwise)
         epoch, score, seconds = train(
             network,
             (images[~held], labels[~held]),
             (images[held], labels[held]),
-            epochs,
+            own_epochs,
             learning_rate,
         )
-        tested = accuracy(network, (test_images - mean) / deviation, test_labels) if test else None
+        tested = accuracy(network, test_images, test_labels) if test else None
         figures = f"{score:.2%}", "" if tested is None else f"{tested:.2%}", f"{seconds:.2f}"
         print(ROW.format(name, epoch, *figures), flush=True)
 

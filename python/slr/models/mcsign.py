@@ -126,7 +126,14 @@ WORDS = System(
     features=word_features,
     network=McSign,
     loss=class_loss,
-    schedule=Schedule(epochs=30, batch_size=16, learning_rate=2e-3, weight_decay=0.1, refits=True),
+    schedule=Schedule(
+        epochs=30,
+        least_steps=2000,
+        batch_size=16,
+        learning_rate=3e-3,
+        weight_decay=0.2,
+        refits=True,
+    ),
     starts_from=("sconv", "mcsign-c"),
 )
 SENTENCES = System(
