@@ -1,6 +1,8 @@
 """One HMM for each class, from the same first parameters and for the same number of iterations."""
 
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 
 import pytest
 import torch
@@ -8,6 +10,10 @@ import torch
 from ratios import OURS, Row
 from slr_ext import GaussianHMM
 
+# Up here, because importing pomegranate resets torch's thread count.
+PEERS = [
+    name for name in ("hmmlearn", "pomegranate") if find_spec(name) and import_module(f"{name}.hmm")
+]
 ITERATIONS = 5
 # classes, clips of each, mean frames, features, states, mixtures
 SHAPES = [(10, 20, 40, 38, 6, 1), (20, 50, 40, 18, 20, 1), (10, 20, 40, 20, 10, 3)]
@@ -70,11 +76,9 @@ def by_length(clips):
     return [torch.stack([clip for clip in clips if len(clip) == size]) for size in sizes]
 
 
-@pytest.mark.parametrize("who", ["hmmlearn", "pomegranate", OURS])
+@pytest.mark.parametrize("who", [*PEERS, OURS])
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_fit(threads, measure, device, shape, who):
-    if who != OURS:
-        pytest.importorskip(who)
     hmm, x, lengths, labels, clips = problem(shape)
     x, classes = x.to(device), range(shape[0])
     own = [clips[label :: shape[0]] for label in classes]
@@ -93,12 +97,10 @@ def test_fit(threads, measure, device, shape, who):
     measure(runs[who], who, [FIT], str(shape))
 
 
-@pytest.mark.parametrize("who", ["hmmlearn", "hmmlearn Viterbi", "pomegranate", OURS])
+@pytest.mark.parametrize("who", [*PEERS, *["hmmlearn Viterbi"] * ("hmmlearn" in PEERS), OURS])
 @pytest.mark.parametrize("count", [1, 200])
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_scoring(threads, measure, device, shape, count, who):
-    if who != OURS:
-        pytest.importorskip(who.split()[0])
     hmm, x, lengths, _, clips = problem(shape)
     x, lengths, clips = x[:count].to(device), lengths[:count], clips[:count]
     if who == OURS:

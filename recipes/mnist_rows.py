@@ -59,11 +59,12 @@ def accuracy(network: nn.Module, images: Tensor, labels: Tensor) -> float:
 
 def rate_groups(network: RowReader, rate: float) -> list[dict]:
     """A weight that acts on one unit alone must grow far larger than one in a matrix."""
-    if not network.is_elementwise:
-        return [{"params": network.parameters(), "lr": rate}]
-    diagonal = network.rnn.weight_diag_l0
-    rest = [parameter for parameter in network.parameters() if parameter is not diagonal]
-    return [{"params": rest, "lr": 2 * rate}, {"params": [diagonal], "lr": 20 * rate}]
+    diagonal = [weight for name, weight in network.named_parameters() if "diag" in name]
+    rest = [weight for name, weight in network.named_parameters() if "diag" not in name]
+    return [
+        {"params": rest, "lr": rate * (1 + network.is_elementwise)},
+        {"params": diagonal, "lr": rate * 20},
+    ]
 
 
 def train(

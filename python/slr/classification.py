@@ -13,7 +13,7 @@ from slr.scoring import Report
 
 LISTED_CONFUSIONS = 10
 CONFIDENCE_BINS = 10
-TEMPERATURES = torch.logspace(-1, 1, 81)
+TEMPERATURES = torch.logspace(-1, 2, 121)
 
 
 class Answer(NamedTuple):

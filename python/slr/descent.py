@@ -1,6 +1,8 @@
 """The one gradient loop: AdamW through one rise and fall of the learning rate."""
 
+import ctypes
 import math
+import platform
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -15,6 +17,7 @@ from slr.errors import SlrError
 
 WARM_UP_SHARE = 0.15
 MAX_GRADIENT_NORM = 2.0
+MALLOC_OPTIONS = {-1: 512 << 20, -3: 32 << 20}  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD
 
 Batch = TypeVar("Batch")
 
@@ -47,6 +50,7 @@ def descend(
     loss_of: Callable[[Batch, float], Tensor],
 ) -> Iterator[float]:
     """Yield each epoch's mean loss. `loss_of` is also told what share of training is done."""
+    _keep_freed_memory()
     parameters = trainable(module)
     optimizer = torch.optim.AdamW(
         parameters, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True
@@ -67,6 +71,13 @@ def descend(
             raise SlrError("training diverged: the loss is not finite")
         module.eval()
         yield fmean(losses)
+
+
+def _keep_freed_memory() -> None:
+    """Or glibc returns each step's activations to the system, to be faulted in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def _rate_factor(done: float) -> float:

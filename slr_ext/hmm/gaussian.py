@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from slr_ext._tensors import Indices, as_indices
+from slr_ext.hmm.corpus import Corpus
 from slr_ext.hmm.emissions import coefficients, mixed, powers
-from slr_ext.hmm.training import Corpus, Parameters, train
+from slr_ext.hmm.training import Parameters, train
 from slr_ext.hmm.viterbi import viterbi
 
 TOPOLOGIES = ("ergodic", "left-to-right")
@@ -70,22 +71,25 @@ class GaussianHMM(nn.Module):
             Each iteration's score: the log-probability of the likeliest paths and of the
             parameters' prior, for each frame. It never falls.
         """
-        frames, lengths = self._packed(x, lengths)
+        lengths = self._checked_lengths(x, lengths)
         labels, classes = as_indices("labels", labels).cpu(), len(self.starts)
         if labels.shape != lengths.shape or not ((labels >= 0) & (labels < classes)).all():
             raise ValueError(f"labels must be one class from 0 to {classes - 1} for each sequence")
-        if not len(frames):
+        if not lengths.any():
             raise ValueError("there are no frames to fit")
         if not variance_floor > 0:
             raise ValueError(f"variance_floor must be positive, not {variance_floor}")
         for moves in (self.starts, self.transitions):
             if not ((moves >= 0).all() and (moves.sum(dim=-1) - 1).abs().max() < 1e-3):
                 raise ValueError("each row of starts and transitions must be probabilities")
-        frames = frames[labels.repeat_interleave(lengths).argsort(stable=True)]
-        labels, order = labels.sort(stable=True)
-        corpus = Corpus(frames, lengths[order], labels, classes)
+        firsts = torch.arange(len(x)) * x.size(1) if x.dim() == 3 else lengths.cumsum(0) - lengths
+        spans, filled = torch.stack([firsts, lengths], dim=1), lengths > 0
         own = Parameters(*map(self.get_buffer, Parameters._fields))
-        fitted, scores = train(corpus, own, iterations, variance_floor, tolerance)
+        frames = x.flatten(0, -2).to(self.means.dtype)
+        corpus = Corpus(frames, spans[filled], labels[filled], classes)
+        _require_finite(corpus.table)
+        with torch.autocast(x.device.type, enabled=False):
+            fitted, scores = train(corpus, own, iterations, variance_floor, tolerance)
         for buffer, value in zip(own, fitted, strict=True):
             buffer.copy_(value)
         return scores
@@ -93,7 +97,11 @@ class GaussianHMM(nn.Module):
     @torch.no_grad()
     def forward(self, x: Tensor, lengths: Indices | None = None) -> Tensor:
         """(B, classes): the log-probability of each sequence on each model's likeliest path."""
-        frames, lengths = self._packed(x, lengths)
+        frames, lengths = x, self._checked_lengths(x, lengths)
+        if x.dim() == 3:
+            inside = (torch.arange(x.size(1)) < lengths[:, None]).flatten().nonzero()[:, 0]
+            frames = x.flatten(0, 1).index_select(0, inside.to(x.device))
+        _require_finite(frames)
         classes, states, mixtures, _ = self.means.shape
         # About a centre, so that x² does not swamp the differences that matter.
         centre = self.means.mean(dim=(0, 1, 2))
@@ -115,7 +123,7 @@ class GaussianHMM(nn.Module):
             scores.append(viterbi(emissions, spans, None, *moves)[0])
         return torch.cat(scores)
 
-    def _packed(self, x: Tensor, lengths: Indices | None) -> tuple[Tensor, Tensor]:
+    def _checked_lengths(self, x: Tensor, lengths: Indices | None) -> Tensor:
         features = self.means.size(-1)
         if x.dim() not in (2, 3) or x.size(-1) != features:
             raise ValueError(
@@ -128,13 +136,13 @@ class GaussianHMM(nn.Module):
             raise ValueError(f"lengths must be a list of numbers from 0 to {x.size(-2)}")
         if len(x) != (len(lengths) if x.dim() == 3 else lengths.sum()):
             raise ValueError(f"lengths do not match x, whose shape is {tuple(x.shape)}")
-        if x.dim() == 3:
-            inside = (torch.arange(x.size(1)) < lengths[:, None]).flatten().nonzero()[:, 0]
-            x = x.flatten(0, 1).index_select(0, inside.to(x.device))
-        if x.numel() and not torch.stack(x.aminmax()).isfinite().all():
-            raise ValueError("x holds NaN or infinity inside a sequence")
-        return x, lengths
+        return lengths
 
     def extra_repr(self) -> str:
         classes, states, mixtures, features = self.means.shape
         return f"{features=}, {classes=}, {states=}, {mixtures=}"
+
+
+def _require_finite(values: Tensor) -> None:
+    if values.numel() and not torch.stack(values.aminmax()).isfinite().all():
+        raise ValueError("x holds NaN, infinity or numbers too large to square inside a sequence")

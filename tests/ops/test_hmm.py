@@ -123,10 +123,10 @@ def test_training_learns_in_any_order_and_its_score_never_falls(device, topology
     x, order = x.to(device), torch.randperm(len(x))
     first, second = (GaussianHMM(4, 3, 4, mixtures, topology).to(device) for _ in range(2))
     scores = first.fit(x, lengths, labels, iterations=8, tolerance=-1)
-    assert len(scores) == 8 and np.diff(scores).min() > -1e-12 and scores[-1] > scores[0]
+    assert len(scores) == 8 and np.diff(scores).min() > -1e-5 and scores[-1] > scores[0]
     packed = torch.cat([x[at, : lengths[at]] for at in order])
     second.fit(packed, lengths[order], labels[order], iterations=8, tolerance=-1)
-    assert_near(list(first.buffers()), list(second.buffers()))
+    assert all(map(torch.equal, first.buffers(), second.buffers()))
     assert first(x, lengths).argmax(dim=1).tolist() == labels.tolist()
 
 

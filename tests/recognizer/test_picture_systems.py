@@ -1,5 +1,6 @@
 import json
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -144,6 +145,26 @@ def test_pictures_follow_the_clips_times_and_square(tmp_path):
     assert (next(read_pictures(clip, 5, 8, lambda *_: Square(35, 5, 4))) == 200).all()
     with pytest.raises(slr.SlrError, match="no frames"):
         list(sampled_frames(Clip(tmp_path, start=5, fps=10), 5))
+
+
+def test_depth_video_is_read_beside_its_colour(tmp_path):
+    for name, count in (("depth.mkv", 5), ("short.mkv", 2)):
+        with av.open(tmp_path / name, "w") as container:
+            stream = container.add_stream("ffv1", 5, width=48, height=48, pix_fmt="gray16le")
+            for at in range(count):
+                image = np.where(X < 0, 700, 700 + 50 * at).astype(np.uint16)
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "gray16le")))
+            container.mux(stream.encode())
+    for at in range(5):
+        Image.new("RGB", (96, 96)).save(tmp_path / f"{at}.png")
+
+    def read(name):
+        clip = Clip(tmp_path, fps=5, depth=tmp_path / name)
+        return np.stack(list(read_pictures(clip, 5, 8, lambda *_: None, reach=200)))
+
+    assert read("depth.mkv")[:, 0, -1, 3].tolist() == [255, 191, 127, 63, 0]
+    with pytest.raises(slr.SlrError, match=r"short\.mkv: is shorter"):
+        read("short.mkv")
 
 
 def test_a_scene_is_cropped_to_its_hand(slr_data, tmp_path):

@@ -85,7 +85,8 @@ def _cut(image: NDArray[Any], size: tuple[int, int], square: Square | None, side
         corners = np.array([[x - half, y - half], [x + half, y + half]]) * picture.size / size
         picture = picture.crop((*np.floor(corners[0]), *np.floor(corners[1]) + 1))
     # Blending depths would invent surfaces between a hand and the wall.
-    return np.asarray(picture.resize((side, side), pillow.BILINEAR if image.ndim == 3 else 0))
+    blending = pillow.Resampling.BILINEAR if image.ndim == 3 else pillow.Resampling.NEAREST
+    return np.asarray(picture.resize((side, side), blending))
 
 
 def _nearness(depth: NDArray[np.float32], reach: float) -> Image:
