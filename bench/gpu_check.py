@@ -65,6 +65,7 @@ class Check:
 
 def run_stages(check):
     offline = ["--no-build-isolation", "--no-deps", "--no-index", "--target", str(check.packages)]
+    offline.append("--ignore-requires-python")  # the ops themselves run on 3.12 and torch 2.11
     check.finish(
         *check.start("build", [sys.executable, "-m", "pip", "install", *offline, str(ROOT)])
     )

@@ -1,7 +1,5 @@
 """What the recognizers read: a clip of a file, and the frames it holds."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from enum import Enum, auto

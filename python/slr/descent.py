@@ -6,7 +6,7 @@ import platform
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import torch
 from annotated_types import Interval
@@ -18,8 +18,6 @@ from slr.errors import SlrError
 WARM_UP_SHARE = 0.15
 MAX_GRADIENT_NORM = 2.0
 MALLOC_OPTIONS = {-1: 512 << 20, -3: 32 << 20}  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD
-
-Batch = TypeVar("Batch")
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ def random_batches(count: int, size: int) -> Sequence[Tensor]:
     return torch.randperm(count).tensor_split(math.ceil(count / size))
 
 
-def descend(
+def descend[Batch](
     module: nn.Module,
     schedule: Schedule,
     batches: Callable[[], Sequence[Batch]],

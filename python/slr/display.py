@@ -98,7 +98,7 @@ def show_evaluation(report: Report) -> None:
         say(f"Glosses that the model does not know: {len(unknown)} ({listed})")
 
 
-def show_segments(recognition: "Recognition") -> None:
+def show_segments(recognition: Recognition) -> None:
     _show_table(
         [
             {
@@ -138,12 +138,12 @@ def extraction_progress(steps: Iterable[Any], total: int) -> Iterator[Any]:
 
 
 @contextmanager
-def training_progress() -> Iterator["Progress"]:
+def training_progress() -> Iterator[Progress]:
     """Give a callback that prints a line for each epoch, under a bar if there is a terminal."""
     bar = _bar("Training")
     task = bar.add_task("", total=None)
 
-    def advance(epoch: "Epoch") -> None:
+    def advance(epoch: Epoch) -> None:
         bar.start()  # only now, as extraction has a bar of its own
         bar.update(task, completed=epoch.number, total=epoch.total)
         line = f"epoch {epoch.number}/{epoch.total}  loss {epoch.loss:.3f}"

@@ -74,7 +74,7 @@ class Recognizer:
     @classmethod
     def load(
         cls, folder: PathLike = DEFAULT_MODEL, *, device: str = "auto", lm: bool = True
-    ) -> "Recognizer":
+    ) -> Recognizer:
         """Open a saved or bundled model. With `lm=False`, its language model is left out."""
         target = choose_device(device)
         saved, weights, ngrams = read_model(find_model(folder))
@@ -93,7 +93,7 @@ class Recognizer:
         return recognizer
 
     @classmethod
-    def _rebuild(cls, saved: dict[str, Any], weights: dict[str, Tensor]) -> "Recognizer":
+    def _rebuild(cls, saved: dict[str, Any], weights: dict[str, Tensor]) -> Recognizer:
         system = find_system(saved["level"], saved["system"])
         features = FEATURE_KINDS[saved["feature_kind"]](**saved["features"])
         labels = [str(label) for label in saved["labels"]]

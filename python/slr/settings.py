@@ -55,7 +55,7 @@ def _load(text: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise SlrError(f"line {line} is not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError):
+    except yaml.YAMLError, RecursionError:
         raise SlrError("not valid YAML") from None
 
 
@@ -79,7 +79,7 @@ def taken_by(maker: Callable[..., Any], settings: Mapping[str, Any]) -> Settings
     return {name: settings[name] for name in keywords(maker) if name in settings}
 
 
-def declared(system: "System") -> dict[str, inspect.Parameter]:
+def declared(system: System) -> dict[str, inspect.Parameter]:
     schedule = inspect.signature(type(system.schedule)).parameters
     own = {
         name: schedule[name].replace(default=getattr(system.schedule, name)) for name in SCHEDULED
@@ -87,7 +87,7 @@ def declared(system: "System") -> dict[str, inspect.Parameter]:
     return keywords(system.features) | keywords(system.network) | own
 
 
-def defaults_as_yaml(system: "System") -> str:
+def defaults_as_yaml(system: System) -> str:
     defaults = {name: each.default for name, each in declared(system).items()}
     del defaults["epochs"]  # left unset, it grows for a small data set
     return yaml.safe_dump(
@@ -95,7 +95,7 @@ def defaults_as_yaml(system: "System") -> str:
     )
 
 
-def candidates(system: "System", given: Mapping[str, Any]) -> list[Settings]:
+def candidates(system: System, given: Mapping[str, Any]) -> list[Settings]:
     """Every combination of the given values, checked and typed."""
     known, axes = declared(system), {}
     for name, value in given.items():

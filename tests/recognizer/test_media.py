@@ -1,6 +1,5 @@
 """Photos, videos and folders of frames, from decoding to letters."""
 
-import importlib.util
 import json
 import shutil
 from fractions import Fraction
@@ -15,10 +14,6 @@ import slr
 from slr.clip import Clip, Parts
 from slr.files.landmarks import read_recording
 from slr.media import extraction, frames
-
-needs_mediapipe = pytest.mark.skipif(
-    not importlib.util.find_spec("mediapipe"), reason="needs MediaPipe"
-)
 
 
 def write_video(path, images, fps=30, rotation=0, times=None, **options):
@@ -122,7 +117,6 @@ def test_too_long_a_clip_is_refused_before_extraction(bundled, tmp_path, monkeyp
         bundled.recognize(write_video(tmp_path / "long.mp4", greys(700), fps=1))
 
 
-@needs_mediapipe
 def test_nobody_in_view(bundled, tmp_path, capfd):
     Image.fromarray(greys(9)[-1]).save(tmp_path / "wall.png")
     for path in (tmp_path / "wall.png", write_video(tmp_path / "wall.mp4", greys(5))):
@@ -132,7 +126,6 @@ def test_nobody_in_view(bundled, tmp_path, capfd):
         assert capfd.readouterr().err == ""
 
 
-@needs_mediapipe
 def test_a_photo_gives_its_letter_mirrored_cropped_or_reframed(run_slr, hand_photo, tmp_path):
     photo = Image.open(hand_photo)
     points = read_recording(Clip(hand_photo)).frames.reshape(-1, 2)
@@ -143,7 +136,6 @@ def test_a_photo_gives_its_letter_mirrored_cropped_or_reframed(run_slr, hand_pho
     assert [json.loads(line)["text"] for line in result.out.splitlines()] == ["L"] * 4
 
 
-@needs_mediapipe
 def test_portraits_are_seldom_taken_for_hands(slr_data):
     portraits = sorted((slr_data / "pointing04").rglob("*.jpg"))[::20]
     seen = [np.isfinite(read_recording(Clip(path)).frames).any() for path in portraits]
@@ -161,7 +153,6 @@ def test_the_cache_is_keyed_by_content_and_settings(hand_photo, tmp_path, monkey
     assert extraction.cache_job(renamed, Parts.HANDS).destination != before
 
 
-@needs_mediapipe
 def test_a_word_is_the_same_mirrored_turned_reframed_and_at_other_rates(bundled, spelt, tmp_path):
     expected = bundled.recognize(write_video(tmp_path / "plain.mp4", spelt))
     versions = [
@@ -176,7 +167,6 @@ def test_a_word_is_the_same_mirrored_turned_reframed_and_at_other_rates(bundled,
     assert [bundled.recognize(path).text for path in versions] == [expected.text] * 4
 
 
-@needs_mediapipe
 def test_extract_resumes_and_outlives_a_bad_file(run_slr, spelt, hand_photo, tmp_path):
     (tmp_path / "in/deep").mkdir(parents=True)
     write_video(tmp_path / "in/a.mp4", spelt[20:26], 25)

@@ -34,7 +34,7 @@ class Features(ABC):
     def batch(self, clips: list[Tensor], *, augment: bool = False) -> tuple[Tensor, Tensor]:
         """Return finite (B, T, streams, ...) network inputs and their lengths."""
 
-    def fitted(self, clips: list[Tensor]) -> "Features":
+    def fitted(self, clips: list[Tensor]) -> Features:
         """Return these features with any statistics they take from the training clips."""
         return self
 

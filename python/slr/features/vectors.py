@@ -33,7 +33,7 @@ class VectorFeatures(LandmarkFeatures):
             raise ValueError("each feature needs a mean and a positive deviation")
 
     @classmethod
-    def unscaled(cls, width: int) -> "VectorFeatures":
+    def unscaled(cls, width: int) -> VectorFeatures:
         return cls([0.0] * width, [1.0] * width)
 
     @property
@@ -50,7 +50,7 @@ class VectorFeatures(LandmarkFeatures):
             raise NoSignerError("no signer found")
         return torch.from_numpy(resample(recording.frames, recording.fps)).float()
 
-    def fitted(self, clips: list[Tensor]) -> "VectorFeatures":
+    def fitted(self, clips: list[Tensor]) -> VectorFeatures:
         count = torch.stack([clip.isfinite().sum(0) for clip in clips]).sum(0).clamp(min=1)
         mean = torch.stack([clip.double().nansum(0) for clip in clips]).sum(0) / count
         squares = torch.stack([(clip - mean).square().nansum(0) for clip in clips]).sum(0)

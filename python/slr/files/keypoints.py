@@ -76,7 +76,7 @@ def read_parquet(path: Path, fps: float) -> Landmarks:
             numbers, frame = np.unique(frame, return_inverse=True)
             points = np.stack(axes, axis=-1).astype(np.float64)
             index = index.astype(np.int64)
-        except (arrow.ArrowException, OSError, ValueError, TypeError):
+        except arrow.ArrowException, OSError, ValueError, TypeError:
             raise SlrError("not a complete parquet table of landmarks") from None
     if len(numbers) > MAX_PARQUET_FRAMES:
         raise SlrError(f"has more than the limit of {MAX_PARQUET_FRAMES:,} frames")

@@ -116,7 +116,7 @@ def _open_npy(path: Path) -> NDArray[Any]:
     """Map the file, so that only the clip's frames are read. Mapping never unpickles."""
     try:
         array: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, OverflowError, SyntaxError, TokenError):
+    except ValueError, OverflowError, SyntaxError, TokenError:
         raise SlrError("not a complete .npy array of numbers") from None
     if array.dtype.kind not in "fiu":
         raise SlrError(f"holds {array.dtype} values, not real numbers")

@@ -44,7 +44,7 @@ def wlasl_clips(index: Path) -> Iterator[Clip]:
     """Videos are `videos/<id>.mp4`, beside the index or one folder up, already cut to the sign."""
     try:
         entries = list(_wlasl_entries(index, json.loads(read_text(index))))
-    except (ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError):
+    except ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError:
         raise SlrError("not a WLASL index; give a CSV manifest") from None
     folders = [index.parent / "videos", index.absolute().parent.parent / "videos"]
     folder = next(filter(Path.is_dir, folders), folders[0])
@@ -93,7 +93,7 @@ def sign_mnist_clip(table: Path, cells: list[str]) -> Clip:
     try:
         letter, *pixels = bytes(map(int, cells[: 1 + MNIST_SIDE**2]))
         label = string.ascii_uppercase[letter]
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         pixels = []
     if len(pixels) != MNIST_SIDE**2:
         raise SlrError(f"expected a label from 0 to 25 and {MNIST_SIDE**2} pixels from 0 to 255")

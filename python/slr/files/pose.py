@@ -90,18 +90,31 @@ def face_points() -> list[int]:
 
 
 def _face_limbs() -> list[tuple[int, int]]:
-    mesh = extras.load("mediapipe.python.solutions.face_mesh_connections")
-    return sorted(mesh.FACEMESH_LIPS | mesh.FACEMESH_FACE_OVAL)
+    mesh = extras.load("mediapipe.tasks.python.vision").FaceLandmarksConnections
+    return _limbs(mesh.FACE_LANDMARKS_LIPS + mesh.FACE_LANDMARKS_FACE_OVAL)
+
+
+def _limbs(connections: list[Any]) -> list[tuple[int, int]]:
+    return sorted((limb.start, limb.end) for limb in connections)
 
 
 def encode_pose(parts: dict[str, NDArray[np.float32]], fps: float, size: tuple[int, int]) -> bytes:
     """Each part is (T, points, 4): x and y as fractions of the image, z, and a confidence."""
     library, headers = extras.load("pose_format"), extras.load("pose_format.pose_header")
-    holistic = extras.load("mediapipe.python.solutions.holistic")
+    vision = extras.load("mediapipe.tasks.python.vision")
     face = face_points()
-    hand = [point.name for point in holistic.HandLandmark], holistic.HAND_CONNECTIONS
+    hand = (
+        [
+            point.name
+            for point in extras.load("mediapipe.tasks.python.vision.hand_landmarker").HandLandmark
+        ],
+        _limbs(vision.HandLandmarksConnections.HAND_CONNECTIONS),
+    )
     layouts = {
-        BODY: ([point.name for point in holistic.PoseLandmark], holistic.POSE_CONNECTIONS),
+        BODY: (
+            [point.name for point in vision.PoseLandmark],
+            _limbs(vision.PoseLandmarksConnections.POSE_LANDMARKS),
+        ),
         FACE: (list(map(str, face)), [(face.index(a), face.index(b)) for a, b in _face_limbs()]),
         **dict.fromkeys(HANDS, hand),
     }

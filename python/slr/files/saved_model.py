@@ -87,7 +87,7 @@ def read_model(folder: Path) -> SavedModel:
                 raise SlrError(f"has format version {version}; this slr reads {FORMAT_VERSION}")
             weights = folder / Path(description["weights"]).name
             ngrams = folder / Path(description["ngrams"]).name if "ngrams" in description else None
-        except (ValueError, KeyError, TypeError, RecursionError):
+        except ValueError, KeyError, TypeError, RecursionError:
             raise SlrError("not the description of an slr model") from None
     if ngrams:
         _read_checked("ngrams", ngrams)

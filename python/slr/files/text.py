@@ -47,7 +47,7 @@ def parse_number(name: str, text: str) -> float:
     numerator, _, denominator = text.replace(",", ".").partition("/")
     try:
         return float(numerator) / float(denominator or 1)
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         raise SlrError(f"{name} {text!r} is not a number") from None
 
 

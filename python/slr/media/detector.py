@@ -1,10 +1,9 @@
-"""The one place that calls MediaPipe."""
+"""Finds a signer's landmarks in an image, with MediaPipe's graphs."""
 
 import functools
 import os
 import sys
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -12,23 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from slr import extras
 from slr.clip import Parts
 from slr.media.frames import Image
+from slr.media.graphs import Graph, GraphName
 
 # Changes whenever the same image could give other landmarks, which retires cached ones.
-VERSION = "mediapipe-0.10.14/1"
+VERSION = "mediapipe-0.10.33/1"
 # A hand that fills its photo is found far more often with a margin around it.
 BORDERS = (0.0, 0.3, 0.8)
 # Two looks show the same hand if its points differ by less than this share of its size.
 AGREEMENT = 0.4
-# Complexity 1 is the model inside the wheel; Holistic would download the others.
-_VIDEO_OPTIONS = {"model_complexity": 1}
-_PHOTO_OPTIONS = {
-    "holistic": {**_VIDEO_OPTIONS, "static_image_mode": True},
-    "hands": {**_VIDEO_OPTIONS, "static_image_mode": True, "min_detection_confidence": 0.25},
-    "face_detection": {"model_selection": 1},
-}
 
 # Threads share standard error, and the detectors for photos.
 _ONE_AT_A_TIME = threading.Lock()
@@ -48,9 +40,8 @@ class Detection(NamedTuple):
 def quietly() -> Iterator[None]:
     """MediaPipe's native code logs its start-up to standard error, with no way to turn that off."""
     sys.stderr.flush()
-    with _ONE_AT_A_TIME, open(os.devnull, "w") as nowhere, warnings.catch_warnings():
+    with _ONE_AT_A_TIME, open(os.devnull, "w") as nowhere:
         saved = os.dup(2)
-        warnings.filterwarnings("ignore", module="google.protobuf")
         os.dup2(nowhere.fileno(), 2)
         try:
             yield
@@ -64,11 +55,11 @@ class Detector:
 
     def __init__(self, parts: Parts, *, still: bool) -> None:
         self._parts, self._still = parts, still
-        self._solutions: dict[str, Any] = {}
+        self._graphs: dict[GraphName, Graph] = {}
 
     def close(self) -> None:
-        for solution in () if self._still else self._solutions.values():
-            solution.close()
+        for graph in self._graphs.values():
+            graph.close()
 
     def detect(self, image: Image) -> Detection:
         found = Detection(
@@ -90,10 +81,15 @@ class Detector:
         return found
 
     def _photo_hands(self, image: Image) -> Points:
-        faces = self._process("face_detection", image).detections or []
+        faces = self._process("faces", image).detections
         for border in BORDERS:
             hands = self._hands(image, border)
-            hands[[any(_is_face(hand, face) for face in faces) for hand in hands]] = 0
+            hands[
+                [
+                    any(_is_face(hand[:, :2] * image.shape[1::-1], face) for face in faces)
+                    for hand in hands
+                ]
+            ] = 0
             if hands.any():
                 return _averaged(hands, self._hands(image[:, ::-1], border))
         return hands
@@ -103,40 +99,31 @@ class Detector:
         left, top = margin = (size * border).astype(int)
         result = self._process("hands", np.pad(image, ((top, top), (left, left), (0, 0))))
         hands = np.zeros((2, 21, 4), np.float32)
-        for hand, side in zip(
-            result.multi_hand_landmarks or [], result.multi_handedness or [], strict=True
-        ):
-            # MediaPipe names hands as in a mirror, and may give both the same name.
-            slot = int(side.classification[0].label == "Left")
+        for hand, side in zip(result.hand_landmarks, result.handedness, strict=True):
+            slot = int(side[0].category_name == "Right")  # both may get the same name
             points = _points(hand, 21)
             points[:, :2] = (points[:, :2] * (size + 2 * margin) - margin) / size
             points[:, 2] *= 1 + 2 * left / size[0]
             hands[1 - slot if hands[slot].any() else slot] = points
         return hands
 
-    def _process(self, name: str, image: Image) -> Any:
-        if name not in self._solutions:
-            self._solutions[name] = (
-                _for_photos(name) if self._still else _start(name, _VIDEO_OPTIONS)
-            )
-        return self._solutions[name].process(image)
-
-
-def _start(name: str, options: Any) -> Any:
-    module = extras.load(f"mediapipe.python.solutions.{name}")
-    return getattr(module, name.title().replace("_", ""))(**options)
+    def _process(self, name: GraphName, image: Image) -> Any:
+        if self._still:
+            return _for_photos(name)(image)
+        if name not in self._graphs:
+            self._graphs[name] = Graph(name, still=False)
+        return self._graphs[name](image)
 
 
 @functools.cache
-def _for_photos(name: str) -> Any:
-    """These keep nothing from one photo to the next, so they are started once."""
-    return _start(name, _PHOTO_OPTIONS[name])
+def _for_photos(name: GraphName) -> Graph:
+    return Graph(name, still=True)
 
 
-def _is_face(hand: Points, face: Any) -> bool:
+def _is_face(pixels: NDArray[Any], face: Any) -> bool:
     """MediaPipe takes some portraits for hands. A real hand so large would hide the face."""
-    box = face.location_data.relative_bounding_box
-    points = (hand[:, :2] - [box.xmin, box.ymin]) / [box.width, box.height]
+    box = face.bounding_box
+    points = (pixels - [box.origin_x, box.origin_y]) / [box.width, box.height]
     inside = (np.abs(points - 0.5) < 0.6).all(axis=1).mean()
     return bool(inside > 0.7 and np.ptp(points, axis=0).prod() > 0.25)
 
@@ -155,5 +142,5 @@ def _averaged(hands: Points, in_mirror: Points) -> Points:
 def _points(found: Any, count: int, *, with_visibility: bool = False) -> Points:
     if not found:
         return np.zeros((count, 4), np.float32)
-    rows = [(p.x, p.y, p.z, p.visibility if with_visibility else 1) for p in found.landmark]
+    rows = [(p.x, p.y, p.z, p.visibility if with_visibility else 1) for p in found[:count]]
     return np.array(rows, np.float32)

@@ -78,7 +78,7 @@ def _photo(source: Path | io.BytesIO, index: int, depth: bool) -> Frame:
         with pillow.open(source, formats=("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")) as stored:
             _shrunk(*stored.size)
             photo = operations.exif_transpose(stored)
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         raise
     except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError) as error:
         cause = "" if isinstance(error, pillow.UnidentifiedImageError) else f" ({error})"
@@ -114,7 +114,7 @@ def _open_video(path: Path) -> Iterator[tuple[Any, Any]]:
             if not container.streams.video:
                 raise SlrError("holds no video")
             yield container, container.streams.best("video")
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         raise
     except av.FFmpegError as error:
         raise SlrError(f"not a readable video ({error.strerror})") from None

@@ -44,7 +44,7 @@ class Network(nn.Module):
         """Prepare a clip. A network with a frozen part runs that here, once."""
         return features.read(clip)
 
-    def estimate(self, features: Features, everything: "Step", schedule: Schedule) -> float:
+    def estimate(self, features: Features, everything: Step, schedule: Schedule) -> float:
         """Fit what the gradient loop does not, before it runs, and return the loss.
 
         If no parameter needs a gradient this is all of training, and runs again for the refit.

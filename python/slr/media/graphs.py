@@ -1,0 +1,77 @@
+"""Starts MediaPipe's graphs on the bundled models."""
+
+import io
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal
+from zipfile import ZipFile
+
+import numpy as np
+
+from slr import extras
+from slr.media.frames import Image
+
+MODELS = Path(__file__).parents[1] / "bundled/mediapipe"
+HOLISTIC_MODELS = (
+    "pose_detector",
+    "pose_landmarks_detector",
+    "hand_roi_refinement",
+    "hand_landmarks_detector",
+    "face_detector",
+    "face_landmarks_detector",
+    "face_blendshapes",
+)
+PHOTO_CONFIDENCE = 0.25
+# Smoothing goes by time. One pace for every video makes it depend on the frames alone.
+FRAME_MILLISECONDS = 33
+
+type GraphName = Literal["hands", "holistic", "faces"]
+
+
+class Graph:
+    """With `still` it keeps nothing from one image to the next. Otherwise it tracks."""
+
+    def __init__(self, name: GraphName, *, still: bool) -> None:
+        self._mediapipe = extras.load("mediapipe")
+        with extras.explained("mediapipe", OSError):  # it opens its native library only now
+            self._task = _start(self._mediapipe.tasks, name, still)
+        self._clock = None if still else count(0, FRAME_MILLISECONDS)
+        self.close: Callable[[], None] = self._task.close
+
+    def __call__(self, image: Image) -> Any:
+        frame = self._mediapipe.Image(self._mediapipe.ImageFormat.SRGB, np.ascontiguousarray(image))
+        if self._clock is None:
+            return self._task.detect(frame)
+        return self._task.detect_for_video(frame, next(self._clock))
+
+
+def _start(tasks: Any, name: GraphName, still: bool) -> Any:
+    vision, options = tasks.vision, {}
+    match name:
+        case "hands":
+            task, model = "HandLandmarker", _bundle("hand_detector", "hand_landmarks_detector")
+            options = {"num_hands": 2}
+            options |= {"min_hand_detection_confidence": PHOTO_CONFIDENCE} if still else {}
+        case "holistic":
+            task, model = "HolisticLandmarker", _bundle(*HOLISTIC_MODELS)
+        case "faces":
+            task, model = "FaceDetector", _model("face_detector_full_range")
+    mode = vision.RunningMode.IMAGE if still else vision.RunningMode.VIDEO
+    settings = getattr(vision, f"{task}Options")(
+        tasks.BaseOptions(model_asset_buffer=model), mode, **options
+    )
+    return getattr(vision, task).create_from_options(settings)
+
+
+def _model(name: str) -> bytes:
+    return (MODELS / f"{name}.tflite").read_bytes()
+
+
+def _bundle(*names: str) -> bytes:
+    """A .task file is a zip of models."""
+    bundle = io.BytesIO()
+    with ZipFile(bundle, "w") as archive:
+        for name in names:
+            archive.writestr(f"{name}.tflite", _model(name))
+    return bundle.getvalue()
