@@ -81,6 +81,29 @@ def with_iris_points(data: bytes) -> bytes:
     return packed(model, b"TFL3")
 
 
+def with_upright_crops(data: bytes) -> bytes:
+    """Tasks aims each new hand at 90 radians, not degrees, and so crops it askew.
+
+    It takes a hand's direction from the wrist to the middle knuckle, so turn the one about the
+    other, in the layers that predict them.
+    """
+    model = tflite.ModelT.InitFromPackedBuf(data)
+    graph = model.subgraphs[0]
+    source = {operator.outputs[0]: operator for operator in graph.operators}
+    turn = np.exp(1j * (np.pi / 2 - 90))
+    for reshaped in source[graph.outputs[0]].inputs:
+        for widened in source[source[reshaped].inputs[0]].inputs[1:]:  # weights, then biases
+            stored = graph.tensors[source[widened].inputs[0]]
+            buffer = model.buffers[stored.buffer]
+            buffer.data = buffer.data.copy()
+            # Each anchor has nine (x, y) pairs: a box's centre and size, then seven points.
+            pairs = buffer.data.view(np.float16).reshape(stored.shape[0] // 18, 9, 2, -1)
+            wrist, knuckle = (pairs[:, at, 0] + 1j * pairs[:, at, 1] for at in (2, 4))
+            turned = wrist + (knuckle - wrist) * turn
+            pairs[:, 4, 0], pairs[:, 4, 1] = turned.real, turned.imag
+    return packed(model, b"TFL3")
+
+
 def no_blendshapes() -> bytes:
     """Holistic runs a model of expressions even when none are wanted. This one does nothing."""
     points, scores = tflite.TensorT(), tflite.TensorT()
@@ -98,10 +121,11 @@ def no_blendshapes() -> bytes:
 def main(wheel: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "face_blendshapes.tflite").write_bytes(no_blendshapes())
+    repairs = {"face_landmarks_detector": with_iris_points, "hand_detector": with_upright_crops}
     with ZipFile(wheel) as archive:
         for name, place in MODELS.items():
             data = archive.read(f"mediapipe/modules/{place}.tflite")
-            data = with_iris_points(data) if name == "face_landmarks_detector" else data
+            data = repairs.get(name, bytes)(data)
             (folder / f"{name}.tflite").write_bytes(with_input_range(data))
         (licence,) = (name for name in archive.namelist() if name.endswith("dist-info/LICENSE"))
         (folder / "LICENSE").write_bytes(archive.read(licence))

@@ -47,6 +47,6 @@ class Corpus:
         """The table's float64 sums by model and Gaussian, given (blocks, ..., BLOCK) shares."""
         sums = (shares.flatten(1, -2) @ self.table).double()
         # Unlike index_add_, this adds in a fixed order on a GPU too.
-        total = sums.new_zeros(self.models, *sums.shape[1:])
+        total: Tensor = sums.new_zeros(self.models, *sums.shape[1:])
         total.index_put_((self.model_of_block,), sums, accumulate=True)
         return total.view(self.models, *shares.shape[1:-1], -1)

@@ -2,7 +2,10 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from fractions import Fraction
+from importlib import resources
 
 import av
 import numpy as np
@@ -13,7 +16,7 @@ from pose_format import Pose
 import slr
 from slr.clip import Clip, Parts
 from slr.files.landmarks import read_recording
-from slr.media import extraction, frames
+from slr.media import detector, extraction, frames
 
 
 def write_video(path, images, fps=30, rotation=0, times=None, **options):
@@ -134,6 +137,31 @@ def test_a_photo_gives_its_letter_mirrored_cropped_or_reframed(run_slr, hand_pho
     photo.crop((0, -160, 320, 409)).save(tmp_path / "tall.webp")
     result = run_slr("recognize", hand_photo, *tmp_path.iterdir(), "--json")
     assert [json.loads(line)["text"] for line in result.out.splitlines()] == ["L"] * 4
+
+
+def test_a_process_that_read_a_photo_ends_quietly(tmp_path):
+    Image.fromarray(greys(7)[-1]).save(tmp_path / "wall.png")
+    command = [sys.executable, "-m", "slr", "extract", tmp_path / "wall.png", "-o", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0 and "Traceback" not in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads an ELF library")
+def test_mediapipe_cannot_open_a_connection():
+    library = resources.files("mediapipe.tasks.c") / "libmediapipe.so"
+    listed = subprocess.check_output(["nm", "-D", "--undefined-only", library], text=True)
+    imported = {line.split()[-1].partition("@")[0] for line in listed.splitlines()}
+    assert "malloc" in imported and not imported & {"socket", "connect", "getaddrinfo"}
+
+
+def test_landmarks_are_those_of_the_graphs_that_the_models_were_made_for(hand_photo, spelt):
+    """The figures are from MediaPipe 0.10.14. They show the repairs in mediapipe_models.py hold."""
+    hand = np.nanmax(read_recording(Clip(hand_photo)).frames[0], axis=0)
+    expected = [[162.7, 136.3], [226.6, 110.3], [194.3, 30.3], [176.1, 107.8]]
+    np.testing.assert_allclose(hand[[0, 4, 8, 20]], expected, atol=0.2)
+    face = detector.Detector(Parts.FACE, still=True).detect(spelt[20]).face
+    expected = [[0.463, 0.171], [0.468, 0.478], [0.537, 0.312]]
+    np.testing.assert_allclose(face[[10, 152, 454], :2], expected, atol=0.01)
 
 
 def test_portraits_are_seldom_taken_for_hands(slr_data):

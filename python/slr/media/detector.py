@@ -117,7 +117,10 @@ class Detector:
 
 @functools.cache
 def _for_photos(name: GraphName) -> Graph:
-    return Graph(name, still=True)
+    graph = Graph(name, still=True)
+    # Closing needs MediaPipe's thread, which has stopped by the time that atexit's hooks run.
+    threading._register_atexit(graph.close)  # type: ignore[attr-defined]
+    return graph
 
 
 def _is_face(pixels: NDArray[Any], face: Any) -> bool:

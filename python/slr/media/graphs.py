@@ -47,7 +47,7 @@ class Graph:
 
 
 def _start(tasks: Any, name: GraphName, still: bool) -> Any:
-    vision, options = tasks.vision, {}
+    vision, options = tasks.vision, dict[str, float]()
     match name:
         case "hands":
             task, model = "HandLandmarker", _bundle("hand_detector", "hand_landmarks_detector")
