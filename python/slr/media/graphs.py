@@ -23,6 +23,7 @@ HOLISTIC_MODELS = (
     "face_blendshapes",
 )
 PHOTO_CONFIDENCE = 0.25
+FACE_CONFIDENCE = 0.6  # below this, some fists are taken for faces
 # Smoothing goes by time. One pace for every video makes it depend on the frames alone.
 FRAME_MILLISECONDS = 33
 
@@ -57,6 +58,7 @@ def _start(tasks: Any, name: GraphName, still: bool) -> Any:
             task, model = "HolisticLandmarker", _bundle(*HOLISTIC_MODELS)
         case "faces":
             task, model = "FaceDetector", _model("face_detector_full_range")
+            options = {"min_detection_confidence": FACE_CONFIDENCE}
     mode = vision.RunningMode.IMAGE if still else vision.RunningMode.VIDEO
     settings = getattr(vision, f"{task}Options")(
         tasks.BaseOptions(model_asset_buffer=model), mode, **options
