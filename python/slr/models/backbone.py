@@ -46,10 +46,11 @@ class Backbone(nn.Module):
         """Only safetensors: left to itself, timm falls back on pickles."""
         if not (repository := self.body.pretrained_cfg.get("hf_hub_id")):
             raise SlrError(f"{self.name} has no weights on the Hugging Face hub")
+        hub, file = extras.load("huggingface_hub"), "model.safetensors"
+        if isinstance(cached := hub.try_to_load_from_cache(repository, file), str):
+            return cached  # without asking the hub again for each fold or combination
         try:
-            return str(
-                extras.load("huggingface_hub").hf_hub_download(repository, "model.safetensors")
-            )
+            return str(hub.hf_hub_download(repository, file))
         except Exception as error:  # its HTTP library's errors share no other base
             cause = str(error).strip().partition("\n")[0]
             raise SlrError(
