@@ -52,6 +52,7 @@ def hmmlearn_model(hmm, label):
         model._init = lambda *_: (
             model._init_covar_priors() or model._fix_priors_shape()
         )  # no k-means
+        model.n_features = means.shape[-1]
         model.weights_, model.means_, model.covars_ = weights, means, variances
     model.startprob_, model.transmat_ = starts, moves
     return model
@@ -67,7 +68,7 @@ def pomegranate_model(hmm, label):
     for own, *moments in zip(weights, means, variances, strict=True):
         parts = [Normal(*pair, "diag", min_cov=0.01) for pair in zip(*moments, strict=True)]
         states.append(GeneralMixtureModel(parts, own) if len(parts) > 1 else parts[0])
-    return DenseHMM(states, moves, starts, starts.clone(), max_iter=ITERATIONS, tol=0)
+    return DenseHMM(states, moves, starts, starts.clone())
 
 
 def by_length(clips):
@@ -76,29 +77,27 @@ def by_length(clips):
     return [torch.stack([clip for clip in clips if len(clip) == size]) for size in sizes]
 
 
-@pytest.mark.parametrize("who", [*PEERS, OURS])
+# pomegranate is left out: it takes at least four times as long as hmmlearn to fit these.
+@pytest.mark.parametrize("who", [*({"hmmlearn"} & {*PEERS}), OURS])
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_fit(threads, measure, device, shape, who):
     hmm, x, lengths, labels, clips = problem(shape)
     x, classes = x.to(device), range(shape[0])
     own = [clips[label :: shape[0]] for label in classes]
     joined = [(torch.cat(some).double().numpy(), [len(clip) for clip in some]) for some in own]
-    batched = [by_length(some) for some in own]
 
     def ours():
         fresh = GaussianHMM(shape[3], shape[0], *shape[4:]).to(device)
         fresh.fit(x, lengths, labels, iterations=ITERATIONS, tolerance=-1)
 
-    runs = {
-        OURS: ours,
-        "hmmlearn": lambda: [hmmlearn_model(hmm, k).fit(*joined[k]) for k in classes],
-        "pomegranate": lambda: [pomegranate_model(hmm, k).fit(batched[k]) for k in classes],
-    }
-    measure(runs[who], who, [FIT], str(shape))
+    def theirs():
+        return [hmmlearn_model(hmm, label).fit(*joined[label]) for label in classes]
+
+    measure(ours if who == OURS else theirs, who, [FIT], str(shape))
 
 
-@pytest.mark.parametrize("who", [*PEERS, *["hmmlearn Viterbi"] * ("hmmlearn" in PEERS), OURS])
-@pytest.mark.parametrize("count", [1, 200])
+@pytest.mark.parametrize("who", [*PEERS, OURS])
+@pytest.mark.parametrize("count", [1, 64])
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_scoring(threads, measure, device, shape, count, who):
     hmm, x, lengths, _, clips = problem(shape)
@@ -112,6 +111,5 @@ def test_scoring(threads, measure, device, shape, count, who):
         calls = [(model.log_probability, batch) for model in models for batch in batches]
     else:
         models = [hmmlearn_model(hmm, k) for k in range(shape[0])]
-        methods = [model.decode if "Viterbi" in who else model.score for model in models]
-        calls = [(method, clip.double().numpy()) for method in methods for clip in clips]
+        calls = [(model.score, clip.double().numpy()) for model in models for clip in clips]
     measure(lambda: [call(data) for call, data in calls], who, [SCORING], f"{shape} {count} clips")
