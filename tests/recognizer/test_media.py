@@ -164,6 +164,12 @@ def test_landmarks_are_those_of_the_graphs_that_the_models_were_made_for(hand_ph
     np.testing.assert_allclose(face[[10, 152, 454], :2], expected, atol=0.01)
 
 
+def test_a_body_is_followed_through_frames_of_different_sizes(spelt, tmp_path):
+    for at in range(3):
+        Image.fromarray(spelt[20 + at][: -1 - 9 * at]).save(tmp_path / f"{at}.png")
+    assert np.isfinite(read_recording(Clip(tmp_path), Parts.BODY).body[:, 0]).all()
+
+
 def test_portraits_are_seldom_taken_for_hands(slr_data):
     portraits = sorted((slr_data / "pointing04").rglob("*.jpg"))[::20]
     seen = [np.isfinite(read_recording(Clip(path)).frames).any() for path in portraits]

@@ -55,6 +55,7 @@ class Detector:
 
     def __init__(self, parts: Parts, *, still: bool) -> None:
         self._parts, self._still = parts, still
+        self._shape: tuple[int, ...] = ()
         self._graphs: dict[GraphName, Graph] = {}
 
     def close(self) -> None:
@@ -110,6 +111,10 @@ class Detector:
     def _process(self, name: GraphName, image: Image) -> Any:
         if self._still:
             return _for_photos(name)(image)
+        if name == "holistic" and image.shape != self._shape:  # it cannot follow a change of size
+            self._shape = image.shape
+            if stale := self._graphs.pop(name, None):
+                stale.close()
         if name not in self._graphs:
             self._graphs[name] = Graph(name, still=False)
         return self._graphs[name](image)

@@ -1,7 +1,7 @@
 """Starts MediaPipe's graphs on the bundled models."""
 
 import io
-from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +10,7 @@ from zipfile import ZipFile
 import numpy as np
 
 from slr import extras
+from slr.errors import SlrError
 from slr.media.frames import Image
 
 MODELS = Path(__file__).parents[1] / "bundled/mediapipe"
@@ -38,13 +39,20 @@ class Graph:
         with extras.explained("mediapipe", OSError):  # it opens its native library only now
             self._task = _start(self._mediapipe.tasks, name, still)
         self._clock = None if still else count(0, FRAME_MILLISECONDS)
-        self.close: Callable[[], None] = self._task.close
+
+    def close(self) -> None:
+        with suppress(RuntimeError, ValueError):  # a graph that failed raises its error again
+            self._task.close()
+        self._task._handle = None  # or its finaliser tries again, and can deadlock
 
     def __call__(self, image: Image) -> Any:
         frame = self._mediapipe.Image(self._mediapipe.ImageFormat.SRGB, np.ascontiguousarray(image))
-        if self._clock is None:
-            return self._task.detect(frame)
-        return self._task.detect_for_video(frame, next(self._clock))
+        try:
+            if self._clock is None:
+                return self._task.detect(frame)
+            return self._task.detect_for_video(frame, next(self._clock))
+        except (RuntimeError, ValueError) as error:
+            raise SlrError(f"MediaPipe failed on a frame: {str(error)[-200:]}") from None
 
 
 def _start(tasks: Any, name: GraphName, still: bool) -> Any:
