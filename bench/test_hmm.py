@@ -77,7 +77,7 @@ def by_length(clips):
     return [torch.stack([clip for clip in clips if len(clip) == size]) for size in sizes]
 
 
-# pomegranate is left out: it takes at least four times as long as hmmlearn to fit these.
+# pomegranate is left out: it fits each of these several times slower than hmmlearn.
 @pytest.mark.parametrize("who", [*({"hmmlearn"} & {*PEERS}), OURS])
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_fit(threads, measure, device, shape, who):
