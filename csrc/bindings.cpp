@@ -8,6 +8,7 @@
 #include "ctc/lattice_op.h"
 #include "ctc/search_cuda.h"
 #include "ctc/search_op.h"
+#include "depthwise_conv/op.h"
 #include "hmm/op.h"
 #include "lp_pool/op.h"
 #include "slim_lstm/cell.h"
@@ -54,6 +55,7 @@ SLR_FROM_TUPLE(lstm::Outputs, value.y, value.hn, value.cn, value.saved);
 SLR_FROM_TUPLE(lstm::OutputGradients, value.y, value.saved, value.dy, value.dh, value.dc);
 SLR_FROM_TUPLE(lp_pool::PoolingTensors, value.x, value.y, value.dy, value.dx, value.weights,
                value.p, value.window, value.stride, value.tanh);
+SLR_FROM_TUPLE(depthwise::ConvolutionTensors, value.x, value.y, value.weights, value.stride);
 SLR_FROM_TUPLE(hmm::ViterbiTensors, value.emissions, value.spans, value.chosen, value.starts,
                value.transitions, value.scores, value.best, value.path);
 SLR_FROM_TUPLE(temporal::AlgorithmTensors, value.from_inputs, value.from_taps, value.from_products);
@@ -155,6 +157,14 @@ void bind_temporal_conv(py::module_& module) {
   module.def("temporal_norm", temporal::run_norm, WithoutGil());
 }
 
+void bind_depthwise_conv(py::module_& module) {
+  py::enum_<depthwise::Pass>(module, "DepthwisePass")
+      .value("forward", depthwise::Pass::kForward)
+      .value("input_gradient", depthwise::Pass::kInputGradient)
+      .value("weight_gradient", depthwise::Pass::kWeightGradient);
+  module.def("depthwise_conv", depthwise::run, WithoutGil());
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_C, module) {
@@ -164,6 +174,7 @@ PYBIND11_MODULE(_C, module) {
   bind_beam_search(module);
   bind_lattice(module);
   bind_temporal_conv(module);
+  bind_depthwise_conv(module);
   module.def("check_hmm_sequences", hmm::check_sequences);
   module.def("viterbi", hmm::run, WithoutGil());
   module.def("lp_pool", lp_pool::run, WithoutGil());

@@ -6,6 +6,7 @@ from slr_ext.ctc.beam_search import Hypothesis, StreamingDecoder, ctc_beam_searc
 from slr_ext.ctc.loss import ctc_loss
 from slr_ext.ctc.ngram import NgramLM
 from slr_ext.ctc.word_list import WordList
+from slr_ext.depthwise_conv import depthwise_conv3d
 from slr_ext.hmm import GaussianHMM
 from slr_ext.lp_pool import LpPool2d, lp_pool2d
 from slr_ext.slim_lstm import ACTIVATIONS, VARIANTS, SlimLSTM
@@ -27,6 +28,7 @@ __all__ = [
     "ctc_align",
     "ctc_beam_search",
     "ctc_loss",
+    "depthwise_conv3d",
     "lp_pool2d",
     "set_instruction_set",
 ]
