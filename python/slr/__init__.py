@@ -8,11 +8,13 @@ from slr.errors import NoSignerError, SlrError
 if TYPE_CHECKING:
     from slr.crossvalidation import crossval
     from slr.extracting import extract
+    from slr.head_pose import HeadPose
     from slr.recognizer import Recognition, Recognizer, Segment
     from slr.scoring import score
     from slr.training import train
 
 __all__ = [
+    "HeadPose",
     "NoSignerError",
     "Recognition",
     "Recognizer",
@@ -26,6 +28,7 @@ __all__ = [
 
 # Imported on first use, so that `import slr` and `slr --help` do not wait for torch.
 _MODULES = {
+    "HeadPose": "slr.head_pose",
     "Recognition": "slr.recognizer",
     "Recognizer": "slr.recognizer",
     "Segment": "slr.recognizer",

@@ -36,7 +36,7 @@ def schedule_of(system: System, settings: Settings) -> Schedule:
 
 def with_inherited(settings: Settings, system: System, parent: Recognizer) -> Settings:
     """Add the parent's settings that its weights depend on, and refuse any that differ."""
-    same = parent.system.name == system.name
+    same = parent.system is system
     if not system.can_continue:
         raise SlrError(f"{system.name} is estimated afresh, so it takes no model to start from")
     if not same and parent.system.name not in system.starts_from:
@@ -58,7 +58,7 @@ def with_inherited(settings: Settings, system: System, parent: Recognizer) -> Se
 def choose_features(
     system: System, clips: list[Clip], settings: Settings, parent: Recognizer | None
 ) -> Features:
-    if parent and parent.system.name == system.name:
+    if parent and parent.system is system:
         return parent.features
     return system.features(clips, **taken_by(system.features, settings))
 

@@ -5,7 +5,6 @@ import logging
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
-from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated
 
@@ -36,7 +35,7 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(help="cpu, cuda, cuda:N, or auto: CUDA where it is usable.")]
 SystemName = Annotated[str | None, Option(help="The system to train; see `slr info`.")]
 Cell = Annotated[str | None, Option(help="The LSTM variant; see `slr info`.")]
-Backbone = Annotated[str | None, Option(help="A timm model, for svgg and hmm.")]
+Backbone = Annotated[str | None, Option(help="A timm model, for svgg, hmm, mobilenet3d and mnm.")]
 Config = Annotated[Path | None, Option(help="A YAML file of settings; see `slr settings`.")]
 Assignments = Annotated[
     list[str] | None,
@@ -48,6 +47,7 @@ Seed = Annotated[int, Option(help="Seeds every random choice.")]
 NoMirror = Annotated[
     bool, Option("--no-mirror", help="Tell signs from their mirror images, as LEFT and RIGHT.")
 ]
+Alphabet = Annotated[Path | None, Option(help="A YAML file of letters, in any script.")]
 Lm = Annotated[bool, Option("--lm", help="Add a trigram model of the labels.")]
 NoLm = Annotated[bool, Option("--no-lm", help="Leave out the model's language model.")]
 BeamSize = Annotated[int, Option(min=1, max=MAX_BEAM_SIZE, help="Width of the beam search.")]
@@ -70,6 +70,7 @@ def train(
     device: Device = "auto",
     seed: Seed = 0,
     no_mirror: NoMirror = False,
+    alphabet: Alphabet = None,
     lm: Lm = False,
     arpa: Annotated[Path | None, Option(help="Add this language model instead.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a saved model.")] = False,
@@ -92,6 +93,7 @@ def train(
             device=device,
             seed=seed,
             mirror=False if no_mirror else None,
+            alphabet=alphabet,
             lm=arpa or lm,
             overwrite=overwrite,
             progress=progress,
@@ -131,6 +133,7 @@ def crossval(
     device: Device = "auto",
     seed: Seed = 0,
     no_mirror: NoMirror = False,
+    alphabet: Alphabet = None,
     lm: Lm = False,
     confusion: Confusion = None,
     as_json: AsJson = False,
@@ -153,6 +156,7 @@ def crossval(
         device=device,
         seed=seed,
         mirror=False if no_mirror else None,
+        alphabet=alphabet,
         lm=lm,
         track=display.extraction_progress,
     )
@@ -197,23 +201,55 @@ def recognize(
     if depth and len(depth) != len(files):
         raise SlrError(f"{len(files)} files need as many --depth options, not {len(depth)}")
     recognizer = slr.Recognizer.load(model, device=device, lm=not no_lm)
-    recognizer.features.prefetch([Clip(Path(path), fps=fps) for path in files])
-    failed = False
-    for path, own_depth in zip_longest(files, depth or []):
-        try:
-            found = recognizer.recognize(
-                path, fps=fps, aspect=camera.aspect, depth=own_depth, beam_size=beam_size
-            )
-        except SlrError as error:
-            failed = True
-            display.note(f"error: {error}")
-            if as_json:
-                display.show_json({"path": path, "text": "", "segments": [], "error": str(error)})
-            continue
+    recognizer.features.prefetch_briefly([Clip(Path(path), fps=fps) for path in files])
+    depths = iter(depth or [])
+
+    def show(path: str) -> None:
+        found = recognizer.recognize(
+            path, fps=fps, aspect=camera.aspect, depth=next(depths, None), beam_size=beam_size
+        )
         if as_json:
             display.show_json({"path": path, "text": found.text, **asdict(found)})
         else:
             display.say(f"{path}: {found.text or '(no signs)'}")
+
+    _each_file(files, show, {"text": "", "segments": []} if as_json else None)
+
+
+@app.command()
+def head_pose(
+    files: Annotated[
+        list[str], Argument(metavar="FILE...", help="Photos, videos or frame folders.")
+    ],
+    model: Annotated[Path | None, Option(help="A saved head-pose model.")] = None,
+    fps: Fps = DEFAULT_FPS,
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Estimate a head's pitch and yaw in each frame. Positive is up, and the image's left."""
+    estimator = slr.HeadPose.load(model, device=device)
+
+    def show(path: str) -> None:
+        poses = estimator.estimate(path, fps=fps)
+        if as_json:
+            return display.show_json({"path": path, "poses": list(map(asdict, poses))})
+        for pose in poses:
+            display.say(f"{path}: {pose.time:.2f} s, pitch {pose.pitch}, yaw {pose.yaw}")
+
+    _each_file(files, show, {"poses": []} if as_json else None)
+
+
+def _each_file(files: list[str], show: Callable[[str], None], empty: Report | None) -> None:
+    """A file that fails does not stop the rest. In JSON it gets `empty` and its error."""
+    failed = False
+    for path in files:
+        try:
+            show(path)
+        except SlrError as error:
+            failed = True
+            display.note(f"error: {error}")
+            if empty:
+                display.show_json({"path": path, **empty, "error": str(error)})
     if failed:
         raise typer.Exit(1)
 
@@ -284,15 +320,18 @@ def info(as_json: AsJson = False) -> None:
 @app.command()
 def settings(
     model: Annotated[str, Argument(metavar="NAME", help="A system; see `slr info`.")],
+    level: Annotated[
+        str | None, Option(help="For a system that has two. Default: its first.")
+    ] = None,
 ) -> None:
     """Print a system's default settings, as a file for --config."""
-    from slr.models import SYSTEMS
+    from slr.models import SYSTEMS, find_system
     from slr.settings import defaults_as_yaml
 
-    systems = {system.name: system for system in SYSTEMS}
-    if model not in systems:
-        raise SlrError(f"unknown model {model!r}; choose from: {', '.join(systems)}")
-    print(defaults_as_yaml(systems[model]), end="")
+    levels = {system.name: system.level for system in SYSTEMS[::-1]}
+    if model not in levels:
+        raise SlrError(f"unknown model {model!r}; choose from: {', '.join(sorted(levels))}")
+    print(defaults_as_yaml(find_system(level or levels[model], model)), end="")
 
 
 class _NoteHandler(logging.Handler):

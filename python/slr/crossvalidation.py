@@ -10,8 +10,8 @@ from slr.clip import Clip
 from slr.defaults import BEAM_SIZE
 from slr.errors import SlrError
 from slr.evaluation import Outcome, judge_clips, report_on
-from slr.files.landmarks import Tracker
 from slr.files.manifest import list_clips
+from slr.media.jobs import Tracker
 from slr.scoring import PathLike, Report
 from slr.training import train_on
 

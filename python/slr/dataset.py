@@ -8,10 +8,9 @@ from itertools import pairwise
 from math import inf
 from os.path import realpath
 
-from torch import Tensor
-
 from slr.clip import Clip
 from slr.errors import SlrError
+from slr.features.base import Prepared
 
 VALIDATION_SHARE = 0.1
 MAX_VALIDATION_SHARE = 0.5
@@ -21,7 +20,7 @@ MAX_UNLEARNABLE_SHARE = 0.05
 @dataclass(frozen=True, eq=False)
 class Example:
     clip: Clip
-    frames: Tensor
+    frames: Prepared
 
 
 def frames_needed(glosses: Sequence[str]) -> int:

@@ -130,10 +130,10 @@ def _bar(title: str) -> bars.Progress:
 
 def extraction_progress(steps: Iterable[Any], total: int) -> Iterator[Any]:
     """Show a bar on a terminal, and otherwise a line for each tenth of the work."""
-    with _bar(f"Finding landmarks in {total} files") as bar:
+    with _bar(f"Preparing {total} files") as bar:
         for done, step in enumerate(bar.track(steps, total), 1):
             if bar.disable and done * 10 // total > (done - 1) * 10 // total:
-                note(f"landmarks {done}/{total}")
+                note(f"prepared {done}/{total}")
             yield step
 
 

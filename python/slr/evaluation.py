@@ -8,15 +8,16 @@ from pathlib import Path
 
 from torch import Tensor
 
+from slr.alphabet import respelt
 from slr.classification import Answer, summarise_answers
 from slr.clip import Clip
 from slr.dataset import Example
 from slr.defaults import BEAM_SIZE
 from slr.errors import NoSignerError, SlrError
-from slr.files.landmarks import Tracker
 from slr.files.manifest import list_clips
 from slr.files.transcripts import Pair
 from slr.language import LanguageModel
+from slr.media.jobs import Tracker
 from slr.models.system import BLANK
 from slr.recognizer import Recognizer, is_one_sign
 from slr.scoring import Report, summarise
@@ -81,7 +82,7 @@ def report_on(outcomes: Sequence[Outcome], level: str) -> Report:
 
 
 def judge_clips(recognizer: Recognizer, clips: list[Clip], beam_size: int) -> list[Outcome]:
-    clips = _respell(clips, recognizer.labels)
+    clips = _respell(respelt(clips, recognizer.alphabet), recognizer.labels)
     outcomes = []
     for first in range(0, len(clips), CLIPS_IN_MEMORY):
         chunk = clips[first : first + CLIPS_IN_MEMORY]
@@ -119,7 +120,7 @@ def judge(
         if found.glosses != example.clip.glosses:
             # The beam's own score leaves out pruned paths, so both sentences are scored exactly.
             likelier = truth > _log_prob(log_probs, found.glosses, token_of, lm)
-            fault = "search" if likelier else "model"
+            fault = "search" if likelier and not recognizer.network.windows else "model"
         confidence = math.prod(segment.confidence for segment in found.segments)
         others = tuple(label for label, _ in found.alternatives)
         yield Outcome(example.clip, found.glosses, truth, fault, confidence, others)

@@ -9,11 +9,11 @@ from slr.clip import Clip, Parts
 from slr.defaults import DEFAULT_FPS
 from slr.errors import SlrError
 from slr.files.kinds import MEDIA, Kind, kind_of, kind_of_file
-from slr.files.landmarks import Tracker
 from slr.files.layouts import media_under
 from slr.files.manifest import list_clips
 from slr.files.text import blame
-from slr.media.extraction import Job, run_jobs
+from slr.media.extraction import pose_job
+from slr.media.jobs import Job, Tracker, run_jobs
 from slr.scoring import PathLike
 
 PARTS = {part.name.lower(): part for part in Parts}
@@ -55,7 +55,7 @@ def extract(
             except SlrError as error:
                 errors.append(str(error))
                 continue
-            job = Job(
+            job = pose_job(
                 clip,
                 PARTS[parts],
                 Path(output, name.parent, f"{name.name if clip.path.is_dir() else name.stem}.pose"),

@@ -1,7 +1,7 @@
 """A trained model, ready to read signing."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -10,21 +10,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from slr.alphabet import Alphabet
 from slr.batching import batches_by_length
 from slr.clip import Clip
 from slr.defaults import BEAM_SIZE, DEFAULT_FPS, DEFAULT_MODEL, MAX_BEAM_SIZE
 from slr.devices import choose_device
 from slr.errors import SlrError
 from slr.features import FEATURE_KINDS
-from slr.features.base import Features
-from slr.features.timing import FRAME_RATE
-from slr.files.landmarks import Tracker
+from slr.features.base import Features, Prepared
 from slr.files.saved_model import find_model, read_model, write_model
 from slr.files.text import blame
 from slr.language import LanguageModel, load_ngrams
+from slr.media.frames import Image
+from slr.media.jobs import Tracker
 from slr.models import find_system
 from slr.models.system import BLANK, Network, System
 from slr.scoring import PathLike, Report
+from slr.streaming import scored_windows
 from slr_ext import ctc_beam_search
 
 BATCH_SIZE = 32
@@ -70,6 +72,7 @@ class Recognizer:
     language_model: LanguageModel | None = None
     temperature: float = 1.0
     """Divides the scores of a single letter or word, to calibrate its confidence."""
+    alphabet: Alphabet = field(default_factory=dict)
 
     @classmethod
     def load(
@@ -108,9 +111,9 @@ class Recognizer:
         temperature = float(saved["temperature"])
         if not temperature > 0:
             raise ValueError("the temperature must be positive")
-        return cls(
-            system, labels, features, network, signers, unnamed, saved["history"], None, temperature
-        )
+        alphabet = {str(name): str(to) for name, to in dict(saved.get("alphabet", {})).items()}
+        learnt = signers, unnamed, saved["history"], None, temperature, alphabet
+        return cls(system, labels, features, network, *learnt)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         description: dict[str, Any] = {
@@ -125,6 +128,8 @@ class Recognizer:
             "has_unnamed_signers": self.has_unnamed_signers,
             "history": self.history,
         }
+        if self.alphabet:
+            description["alphabet"] = self.alphabet
         if lm := self.language_model:
             description |= {"lm_weight": lm.weight, "insertion_bonus": lm.insertion_bonus}
         weights, arpa = self.network.state_dict(), lm.arpa() if lm else None
@@ -153,6 +158,12 @@ class Recognizer:
         frames = self.prepare(clip)
         return self.decode(clip, frames, self.log_probs([frames])[0], beam_size)
 
+    def stream(self, frames: Iterable[Image], *, fps: float = DEFAULT_FPS) -> Iterator[Segment]:
+        """Yield letters as they are spelled in (height, width, 3) RGB bytes, in bounded memory."""
+        if not self.network.windows or self.system.level != "letters":
+            raise SlrError("only a mobilenet3d model of letters reads a stream")
+        return self._spelt(scored_windows(self, frames, Clip(Path(), fps=fps).fps), 0)
+
     def evaluate(
         self, data: PathLike, *, beam_size: int = BEAM_SIZE, track: Tracker | None = None
     ) -> Report:
@@ -165,36 +176,44 @@ class Recognizer:
     def token_of(self) -> dict[str, int]:
         return {label: token for token, label in enumerate(self.labels, BLANK + 1)}
 
-    def prepare(self, clip: Clip) -> Tensor:
+    def prepare(self, clip: Clip) -> Prepared:
         with blame(clip):
             return self.network.read(self.features, clip)
 
-    def output_length(self, frames: Tensor) -> int:
+    def output_length(self, frames: Prepared) -> int:
         return int(self.network.output_lengths(torch.tensor(-(-len(frames) // self.features.step))))
 
-    @torch.no_grad()
-    def log_probs(self, clips: Sequence[Tensor]) -> list[Tensor]:
+    def log_probs(self, clips: Sequence[Prepared]) -> list[Tensor]:
         """Return each prepared clip's (T', tokens) log-probabilities, on the CPU."""
-        self.network.eval()
-        results = {}
-        for batch in batches_by_length([len(clip) for clip in clips], BATCH_SIZE):
-            inputs, lengths = self.features.batch([clips[index] for index in batch])
-            logits = self.network(inputs.to(self.network.device), lengths)[-1].cpu()
-            logits = logits.where(logits[..., :1].isfinite(), logits / self.temperature)
-            sizes = self.network.output_lengths(lengths).tolist()
-            for index, scores, size in zip(batch, logits.log_softmax(dim=-1), sizes, strict=True):
-                results[index] = scores[:size]
+        results: dict[int, Tensor] = {}
+        most = self.features.frames_at_once
+        for batch in batches_by_length([len(clip) for clip in clips], BATCH_SIZE, most):
+            scores = self.score(*self.features.batch([clips[index] for index in batch]))
+            results |= zip(batch, scores, strict=True)
         return [results[index] for index in range(len(clips))]
 
-    def decode(self, clip: Clip, frames: Tensor, log_probs: Tensor, beam_size: int) -> Recognition:
+    @torch.no_grad()
+    def score(self, inputs: Tensor, lengths: Tensor) -> list[Tensor]:
+        """The same, for a batch of the network's inputs."""
+        logits = self.network.eval()(inputs.to(self.network.device), lengths)[-1].cpu()
+        logits = logits.where(logits[..., :1].isfinite(), logits / self.temperature)
+        sizes = self.network.output_lengths(lengths).tolist()
+        return [own[:size] for own, size in zip(logits.log_softmax(dim=-1), sizes, strict=True)]
+
+    def decode(
+        self, clip: Clip, frames: Prepared, log_probs: Tensor, beam_size: int
+    ) -> Recognition:
         """Search for the likeliest glosses, and give each the time around its peak."""
         if not 1 <= beam_size <= MAX_BEAM_SIZE:
             raise SlrError(f"the beam size is {beam_size}; it must be from 1 to {MAX_BEAM_SIZE}")
         if is_one_sign(log_probs):
             return self._classify(clip, frames, log_probs[0, BLANK + 1 :])
+        if windows := self.network.windows:
+            scored = zip(windows.ends(len(frames)), log_probs.exp(), strict=True)
+            return Recognition(list(self._spelt(scored, clip.start)))
         guide = self.language_model.search_options if self.language_model else {}
         best = ctc_beam_search(log_probs[None], beam_size=beam_size, blank=BLANK, **guide)[0][0]
-        duration = len(frames) / FRAME_RATE
+        duration = len(frames) / self.features.frame_rate
         peaks = [(frame + 0.5) * duration / len(log_probs) for frame in best.frames]
         edges = [0.0, *((a + b) / 2 for a, b in pairwise(peaks)), duration]
         segments = [
@@ -208,7 +227,13 @@ class Recognizer:
         ]
         return Recognition(segments)
 
-    def _classify(self, clip: Clip, frames: Tensor, log_probs: Tensor) -> Recognition:
+    def _spelt(self, scored: Iterable[tuple[int, Tensor]], start: float) -> Iterator[Segment]:
+        assert self.network.windows
+        for token, *span, probability in self.network.windows.spot(scored):
+            first, end = (round(start + frame / self.features.frame_rate, 3) for frame in span)
+            yield Segment(self.labels[token - 1], first, end, round(probability, 4))
+
+    def _classify(self, clip: Clip, frames: Prepared, log_probs: Tensor) -> Recognition:
         scores, indices = log_probs.topk(min(RANKED_LABELS, len(log_probs)))
         ranked = zip(indices.tolist(), scores.exp().tolist(), strict=True)
         (label, confidence), *others = [(self.labels[at], round(score, 4)) for at, score in ranked]

@@ -12,8 +12,8 @@ from slr.clip import Clip
 from slr.dataset import Example, frames_needed, hold_out
 from slr.errors import NoSignerError, SlrError
 from slr.features.base import Features
-from slr.files.landmarks import Tracker
 from slr.fitting import Fitting, Progress
+from slr.media.jobs import Tracker
 from slr.models.system import System
 from slr.recognizer import Recognizer
 from slr.settings import Settings

@@ -12,12 +12,12 @@ import yaml
 
 from slr.errors import SlrError
 from slr.files.text import blame, read_text
+from slr.files.yaml_text import load_yaml
 
 if TYPE_CHECKING:
     from slr.models.system import System
 
 MAX_CANDIDATES = 256
-MAX_CHARACTERS = 20_000
 SCHEDULED = ("epochs", "batch_size", "learning_rate", "weight_decay")
 
 Settings = dict[str, Any]
@@ -26,12 +26,12 @@ Settings = dict[str, Any]
 def read_settings(path: Path) -> Settings:
     """A YAML file's `name: value` lines. Values stay text until their types are known."""
     with blame(path):
-        text = read_text(path)
-        values = _load(text) or {}
+        text = read_text(path).lower()
+        values = load_yaml(text) or {}
         if not isinstance(values, dict):
             raise SlrError("must be lines of the form `name: value`")
         # Loading keeps only the last of two equal names.
-        tree = yaml.compose(text.lower(), yaml.BaseLoader)
+        tree = yaml.compose(text, yaml.BaseLoader)
         return _named((key.value, values[key.value]) for key, _ in (tree.value if tree else ()))
 
 
@@ -41,22 +41,10 @@ def parse_options(options: Iterable[str]) -> Settings:
     for option in options:
         with blame(option):
             name, _, text = option.partition("=")
-            if not (values := _load(f"[{text}]")):
+            if not (values := load_yaml(f"[{text.lower()}]")):
                 raise SlrError("write it as name=value")
             pairs.append((name, values[0] if len(values) == 1 else values))
     return _named(pairs)
-
-
-def _load(text: str) -> Any:
-    if len(text) > MAX_CHARACTERS:
-        raise SlrError(f"longer than the limit of {MAX_CHARACTERS:,} characters for settings")
-    try:
-        return yaml.load(text.lower(), yaml.BaseLoader)  # builds only text, lists and mappings
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise SlrError(f"line {line} is not valid YAML: {error.problem}") from None
-    except yaml.YAMLError, RecursionError:
-        raise SlrError("not valid YAML") from None
 
 
 def _named(pairs: Iterable[tuple[str, Any]]) -> Settings:

@@ -10,17 +10,18 @@ import torch
 
 import slr_ext
 from slr import building
+from slr.alphabet import in_alphabet, read_alphabet
 from slr.classification import fit_temperature
 from slr.clip import Clip
 from slr.dataset import Example, refuse_test_overlap
 from slr.devices import choose_device
 from slr.errors import SlrError
-from slr.files.landmarks import Tracker
 from slr.files.manifest import list_clips
 from slr.files.saved_model import check_destination
 from slr.files.text import blame
 from slr.fitting import Progress
 from slr.language import LanguageModel, estimate_ngrams, load_ngrams, tuned
+from slr.media.jobs import Tracker
 from slr.models import find_system
 from slr.models.system import BLANK
 from slr.recognizer import Recognizer, is_one_sign
@@ -47,8 +48,8 @@ def train(
     The options are `train_on`'s. `config` is a YAML file of settings, which `settings` and then
     the other options override; a list of values makes a grid search. With `init`, the model and
     its settings default to that one's. `lm` adds a language model: an ARPA file, or True to
-    estimate one from the labels. `progress` is called after each epoch. Clips that are left out
-    are named in warnings to the "slr" logger.
+    estimate one from the labels. `alphabet` is a YAML file of letters. `progress` is called after
+    each epoch. Clips that are left out are named in warnings to the "slr" logger.
     """
     if output is not None:
         check_destination(Path(output), overwrite=overwrite)
@@ -73,6 +74,7 @@ def train_on(
     seed: int = 0,
     mirror: bool | None = None,
     lm: bool | PathLike = False,
+    alphabet: PathLike | None = None,
     progress: Progress | None = None,
     track: Tracker | None = None,
 ) -> Recognizer:
@@ -95,7 +97,10 @@ def train_on(
             grid = [building.with_inherited(each, system, parent) for each in grid]
     if lm and level != "sentences":
         raise SlrError("only sentences take a language model")
-    search = Search(system, _training_clips(data, level), parent, target, seed, progress, track)
+    clips, letters = _training_clips(data, level), {}
+    if alphabet is not None:
+        clips = in_alphabet(clips, letters := read_alphabet(Path(alphabet)))
+    search = Search(system, clips, parent, target, seed, progress, track)
 
     # The caller's random state is left as it was.
     with torch.random.fork_rng(devices=[target] if target.type == "cuda" else []):
@@ -111,6 +116,7 @@ def train_on(
     if ngrams:
         weighted = recognizer.language_model or LanguageModel(ngrams)
         recognizer.language_model = replace(weighted, ngrams=ngrams)
+    recognizer.alphabet = letters
     recognizer.signers = sorted({*recognizer.signers, *signers_of(examples)})
     recognizer.has_unnamed_signers |= any(example.clip.signer is None for example in examples)
     return recognizer

@@ -4,12 +4,12 @@ import json
 import shutil
 import subprocess
 import sys
-from fractions import Fraction
+from functools import partial
 from importlib import resources
 
-import av
 import numpy as np
 import pytest
+import synthetic_video
 from PIL import Image
 from pose_format import Pose
 
@@ -18,24 +18,7 @@ from slr.clip import Clip, Parts
 from slr.files.landmarks import read_recording
 from slr.media import detector, extraction, frames
 
-
-def write_video(path, images, fps=30, rotation=0, times=None, **options):
-    """Stores the images turned, with the tag that turns them back."""
-    images = [np.ascontiguousarray(np.rot90(image, -rotation // 90)) for image in images]
-    with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream("libx264", fps, {"crf": "12", "preset": "ultrafast"})
-        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
-        if rotation:
-            stream.set_display_rotation(rotation)
-        pictures = [av.VideoFrame.from_ndarray(image, "rgb24") for image in images]
-        for packet in [
-            packet for picture in (*pictures, None) for packet in stream.encode(picture)
-        ]:
-            if times:
-                packet.time_base = Fraction(1, fps)
-                packet.dts = packet.pts = times.pop(0)
-            container.mux(packet)
-    return path
+write_video = partial(synthetic_video.write_video, fps=30)
 
 
 def greys(count):

@@ -1,9 +1,12 @@
 import torch
+from synthetic_video import COLOURS, write_videos
 
 import copycat
+import join_clips
 import mnist_rows
 import split
 from slr.files.manifest import list_clips
+from slr.media.pictures import sampled_frames
 
 
 def test_a_fold_keeps_its_signer_and_phrases_out_of_training(corpus, tmp_path):
@@ -34,3 +37,14 @@ def test_the_row_reader_learns_from_the_top_row():
     torch.manual_seed(0)
     network = mnist_rows.RowReader("lstm4a")
     assert mnist_rows.train(network, (images, labels), (images, labels), 6, 2e-3)[1] > 0.9
+
+
+def test_joined_sentences_keep_each_clip_with_its_signer_and_split(tmp_path):
+    words = write_videos(tmp_path, 1)
+    join_clips.main(words, tmp_path / "joined", uses=2)
+    joined = list_clips(tmp_path / "joined/manifest.csv")
+    for split_name, count in (("train", 18), ("val", 3), ("test", 6)):
+        assert sum(len(clip.glosses) for clip in joined if clip.split == split_name) == 2 * count
+    frames = [frame.image for _, frame in sampled_frames(joined[0], 15)]
+    for gloss, frame in ((joined[0].glosses[0], frames[0]), (joined[0].glosses[-1], frames[-1])):
+        assert frame.mean(axis=(0, 1)).argmax() == list(COLOURS).index(gloss)

@@ -75,7 +75,9 @@ def test_lists_make_a_grid_and_a_list_setting_needs_a_list_of_lists():
 
 @pytest.mark.parametrize("system", SYSTEMS, ids=lambda system: system.name)
 def test_the_printed_defaults_read_back(system, run_slr, write):
-    given = read_settings(write("a.yaml", run_slr("settings", system.name).out))
+    given = read_settings(
+        write("a.yaml", run_slr("settings", system.name, "--level", system.level).out)
+    )
     assert given.pop("model") == system.name
     (read,) = candidates(system, given)
     assert read == {name: declared(system)[name].default for name in read}

@@ -10,6 +10,7 @@ from slr.features.signs import SignFeatures
 from slr.features.skeletons import SkeletonFeatures
 from slr.features.streams import StreamFeatures
 from slr.features.vectors import VectorFeatures, vector_width
+from slr.features.video import SignVideoFeatures, VideoFeatures, WindowFeatures
 
 __all__ = ["FEATURE_KINDS", "HandFeatures", "SignFeatures", "landmark_features"]
 
@@ -24,6 +25,9 @@ FEATURE_KINDS: dict[str, type[Features]] = {
         SkeletonFeatures,
         StreamFeatures,
         VectorFeatures,
+        VideoFeatures,
+        SignVideoFeatures,
+        WindowFeatures,
     )
 }
 

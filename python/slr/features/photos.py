@@ -17,16 +17,15 @@ from slr.features.handshapes import spelling_hand
 from slr.features.timing import symmetric_noise
 from slr.features.tracking import Array, require_signer, whole_hands
 from slr.files.kinds import MEDIA, kind_of
-from slr.files.landmarks import Tracker, fill_cache, read_recording
+from slr.files.landmarks import fill_cache, read_recording
 from slr.media.frames import Frame, open_frames
-from slr.media.pictures import Square, read_pictures
+from slr.media.framing import around_hand, is_scene
+from slr.media.jobs import Tracker
+from slr.media.pictures import Square, grey, read_pictures
 
 RATE = 5.0  # pictures a second of video
 MOST_PICTURES = 8  # that are scored for a clip
-LARGEST_CROP = 200  # pixels; a larger image is a scene in which to find the hand
-MARGIN = 1.35
 HAND_REACH = 200.0  # millimetres
-LUMA = np.array([0.299, 0.587, 0.114])
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ class PhotoFeatures(Features):
     def _is_scene(self, clip: Clip) -> bool:
         if self.crop:
             with suppress(SlrError, OSError), open_frames(clip) as (_, frames):
-                return max(next(frames).size) > LARGEST_CROP
+                return is_scene(next(frames))
         return False
 
     def read(self, clip: Clip) -> Tensor:
@@ -76,7 +75,7 @@ class PhotoFeatures(Features):
         reach = HAND_REACH if self.depth else None
         pictures = np.stack(list(read_pictures(clip, RATE, self.side, square_at, reach=reach)))
         if not self.colour:
-            pictures = (pictures @ LUMA[:, None]).round().astype(np.uint8)
+            pictures = grey(pictures)[..., None]
         pictures[~np.array(shown) | (np.ptp(pictures, axis=(1, 2)) == 0).all(axis=-1)] = 0
         if not pictures.any():
             raise NoSignerError("no signer found")
@@ -105,10 +104,7 @@ def _hand_in(clip: Clip) -> Array:
 
 def _square_around(hand: Array, index: int) -> Square | None:
     points = hand[min(index, len(hand) - 1)]
-    if np.isnan(points).any():
-        return None
-    x, y = (points.min(axis=0) + points.max(axis=0)) / 2
-    return Square(x, y, MARGIN * np.ptp(points, axis=0).max() / 2)
+    return None if np.isnan(points).any() else around_hand(points)
 
 
 def _shown(clip: Tensor) -> Tensor:

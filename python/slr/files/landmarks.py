@@ -1,8 +1,7 @@
 """Reads a clip's frames from its landmark file, or through the cache from its media."""
 
 import math
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
@@ -17,8 +16,9 @@ from slr.files.keypoints import read_openpose, read_parquet
 from slr.files.kinds import MEDIA, Kind, kind_of
 from slr.files.pose import read_pose
 from slr.files.text import blame
-from slr.media.extraction import Job, cache_job, run_job, run_jobs
+from slr.media.extraction import cache_job
 from slr.media.frames import video_seconds
+from slr.media.jobs import Job, Tracker, run_for_cache, run_job
 
 MAX_SECONDS = 600
 MAX_FEATURES = 8192
@@ -26,9 +26,6 @@ MAX_VALUES = 50_000_000
 MAX_MAGNITUDE = 1e15
 HAND_SHAPES = ((2, 21, 2), (2, 21, 3))
 _READERS = {Kind.POSE: read_pose, Kind.PARQUET: read_parquet, Kind.OPENPOSE: read_openpose}
-
-# Wraps so many steps of work, to show progress.
-Tracker = Callable[[Iterable[Any], int], Iterable[Any]]
 
 
 def read_recording(clip: Clip, parts: Parts = Parts.HANDS) -> Recording:
@@ -64,8 +61,7 @@ def fill_cache(clips: Iterable[Clip], parts: Parts, track: Tracker | None = None
             if kind_of(clip) in MEDIA and (job := _pending_job(clip, parts)[1]):
                 jobs[job.destination] = job
     if len(jobs) > 1:
-        outcomes = run_jobs(list(jobs.values()))
-        deque(track(outcomes, len(jobs)) if track else outcomes, maxlen=0)
+        run_for_cache(jobs.values(), track)
 
 
 def _pending_job(clip: Clip, parts: Parts) -> tuple[Path, Job | None]:
@@ -74,7 +70,7 @@ def _pending_job(clip: Clip, parts: Parts) -> tuple[Path, Job | None]:
     if job.destination.exists():
         return job.destination, None
     if kind_of(clip) is Kind.VIDEO:
-        check_duration(min(video_seconds(clip.path), clip.end or math.inf) - clip.start)
+        check_video_duration(clip)
     return job.destination, job
 
 
@@ -102,6 +98,11 @@ def _image_height(y: NDArray[np.float64], recorded: float | None) -> float | Non
 def check_duration(seconds: float) -> None:
     if seconds > MAX_SECONDS:
         raise SlrError(f"lasts {seconds:g} s; the limit is {MAX_SECONDS} s a clip")
+
+
+def check_video_duration(clip: Clip) -> None:
+    """By the length that the file declares, before any of it is decoded."""
+    check_duration(min(video_seconds(clip.path), clip.end or math.inf) - clip.start)
 
 
 def _numbers(stored: NDArray[Any]) -> NDArray[np.float64]:

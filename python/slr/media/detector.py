@@ -110,7 +110,7 @@ class Detector:
 
     def _process(self, name: GraphName, image: Image) -> Any:
         if self._still:
-            return _for_photos(name)(image)
+            return still_graph(name)(image)
         if name == "holistic" and image.shape != self._shape:  # it cannot follow a change of size
             self._shape = image.shape
             if stale := self._graphs.pop(name, None):
@@ -121,7 +121,7 @@ class Detector:
 
 
 @functools.cache
-def _for_photos(name: GraphName) -> Graph:
+def still_graph(name: GraphName) -> Graph:
     graph = Graph(name, still=True)
     # Closing needs MediaPipe's thread, which has stopped by the time that atexit's hooks run.
     threading._register_atexit(graph.close)  # type: ignore[attr-defined]

@@ -1,31 +1,23 @@
-"""Runs the detector over media, on every core, and keeps its landmarks as .pose files."""
+"""Runs the detector over media, and keeps its landmarks as .pose files."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from slr import extras
 from slr.clip import Clip, Parts
-from slr.errors import MissingLibraryError, SlrError
 from slr.files import pose
-from slr.files.atomic import write_atomically
 from slr.files.kinds import Kind, frame_files, kind_of
-from slr.files.text import blame
 from slr.media import detector
 from slr.media.frames import open_frames
-
-# A worker takes about as long to start as this many photos take to read.
-MIN_PHOTOS_FOR_WORKERS = 40
+from slr.media.jobs import Job, cache_folder, is_photo
 
 
-class Job(NamedTuple):
-    clip: Clip
-    parts: Parts
-    destination: Path
+def pose_job(clip: Clip, parts: Parts, destination: Path) -> Job:
+    return Job(clip, partial(_extract, parts=parts), destination)
 
 
 def cache_job(clip: Clip, parts: Parts) -> Job:
@@ -38,45 +30,11 @@ def cache_job(clip: Clip, parts: Parts) -> Job:
         with path.open("rb") as file:
             while chunk := file.read(2**20):
                 digest.update(chunk)
-    folder = extras.load("platformdirs").user_cache_path("slr-ext") / "landmarks"
-    with blame(folder):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return Job(clip, parts, folder / f"{digest.hexdigest()}.pose")
+    return pose_job(clip, parts, cache_folder("landmarks") / f"{digest.hexdigest()}.pose")
 
 
-def run_job(job: Job) -> None:
-    data = _extract(job.clip, job.parts)
-    with blame(job.destination):
-        job.destination.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(job.destination, data)
-
-
-def run_jobs(jobs: Sequence[Job]) -> Iterator[SlrError | None]:
-    """Yield each job's error, or None, as it ends. One that fails does not stop the rest."""
-    joblib = extras.load("joblib")
-    quick = len(jobs) < MIN_PHOTOS_FOR_WORKERS and all(_is_photo(job.clip) for job in jobs)
-    workers = 1 if quick else min(len(jobs), joblib.cpu_count())
-    tasks = map(joblib.delayed(_attempt), jobs)
-    yield from joblib.Parallel(workers, return_as="generator_unordered")(tasks)
-
-
-def _is_photo(clip: Clip) -> bool:
-    return not clip.path.is_dir() and kind_of(clip) is Kind.PHOTO
-
-
-def _attempt(job: Job) -> SlrError | None:
-    try:
-        with blame(job.clip.path):
-            run_job(job)
-    except MissingLibraryError:
-        raise
-    except SlrError as error:
-        return error
-    return None
-
-
-def _extract(clip: Clip, parts: Parts) -> bytes:
-    still = _is_photo(clip)
+def _extract(clip: Clip, parts: Parts) -> Iterator[bytes]:
+    still = is_photo(clip)
     rows: list[dict[str, np.ndarray]] = []
     with (
         open_frames(clip) as (fps, frames),
@@ -99,6 +57,6 @@ def _extract(clip: Clip, parts: Parts) -> bytes:
             }
             rows += rows[-1:] * (frame.index - len(rows)) + [row]
     assert size
-    return pose.encode_pose(
+    yield pose.encode_pose(
         {name: np.stack([row[name] for row in rows]) for name in rows[0]}, fps, size
     )

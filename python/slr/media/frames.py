@@ -23,6 +23,8 @@ WORKING_SIDE = 1280
 LONGEST_PAUSE = 10.0  # seconds between frames; a longer one is a broken timestamp
 # Only plain containers: FFmpeg also reads playlists, which can name other files and hosts.
 CONTAINERS = "mov,matroska,avi,mpeg,mpegts,asf,flv,ogg,gif"
+INDEXED_CONTAINERS = ("mov", "matroska")
+SEEK_MARGIN = 1.0  # seconds; frames are stored out of order
 
 Image = NDArray[np.uint8]
 
@@ -37,19 +39,22 @@ class Frame:
 
 
 @contextmanager
-def open_frames(clip: Clip, *, depth: bool = False) -> Iterator[tuple[float, Iterator[Frame]]]:
+def open_frames(
+    clip: Clip, *, depth: bool = False, seek: bool = False
+) -> Iterator[tuple[float, Iterator[Frame]]]:
     """Give the frame rate and the frames of the clip's whole file or folder.
 
-    With `depth` the file must be 16-bit grey, and images are (H, W) at their full size.
+    With `depth` the file must be 16-bit grey, and images are (H, W) at their full size. With
+    `seek`, frames well before the clip's start may be left out.
     """
-    kind = kind_of(clip)
+    kind, start = kind_of(clip), clip.start if seek else 0
     if kind is Kind.VIDEO:
         with _open_video(clip.path) as (container, stream):
             fps = float(stream.average_rate or stream.guessed_rate or DEFAULT_FPS)
             fps = fps if FPS_RANGE[0] <= fps <= FPS_RANGE[1] else DEFAULT_FPS
-            yield fps, _video_frames(container, stream, fps, depth)
+            yield fps, _video_frames(container, stream, fps, depth, start)
     elif kind is Kind.FRAMES:
-        yield clip.fps, _folder_frames(clip.path, depth)
+        yield clip.fps, _folder_frames(clip.path, depth, int(start * clip.fps))
     else:
         yield (
             clip.fps,
@@ -96,8 +101,8 @@ def _require_depth(is_deep_grey: bool) -> None:
         raise SlrError("not 16-bit grey; depth must be in millimetres, with 0 for no reading")
 
 
-def _folder_frames(folder: Path, depth: bool) -> Iterator[Frame]:
-    for index, path in enumerate(frame_files(folder)):
+def _folder_frames(folder: Path, depth: bool, first: int) -> Iterator[Frame]:
+    for index, path in enumerate(frame_files(folder)[first:], first):
         try:
             yield _photo(path, index, depth)
         except SlrError as error:
@@ -120,11 +125,27 @@ def _open_video(path: Path) -> Iterator[tuple[Any, Any]]:
         raise SlrError(f"not a readable video ({error.strerror})") from None
 
 
-def _video_frames(container: Any, stream: Any, fps: float, depth: bool) -> Iterator[Frame]:
+def _seek(container: Any, stream: Any, start: float) -> float | None:
+    """Go to a key frame before `start`, if that pays, and return the first frame's time."""
+    if start < 2 * SEEK_MARGIN or not container.format.name.startswith(INDEXED_CONTAINERS):
+        return None
+    first = next(container.decode(stream), None)
+    if first is None or first.time is None:
+        raise SlrError("holds no timed frames")
+    container.seek(int((first.time + start - SEEK_MARGIN) / stream.time_base), stream=stream)
+    return float(first.time)
+
+
+def _video_frames(
+    container: Any, stream: Any, fps: float, depth: bool, start: float
+) -> Iterator[Frame]:
     index, place, previous = -1, -1.0, None
+    origin = _seek(container, stream, start)
     for frame in container.decode(stream):
         elapsed = 0 if previous is None or frame.time is None else frame.time - previous
         place += elapsed * fps if 0 < elapsed <= LONGEST_PAUSE else 1
+        if origin is not None and index < 0:
+            place = (frame.time - origin) * fps
         previous = frame.time
         if round(place) == index:
             continue

@@ -28,7 +28,7 @@ FACE_CONFIDENCE = 0.6  # below this, some fists are taken for faces
 # Smoothing goes by time. One pace for every video makes it depend on the frames alone.
 FRAME_MILLISECONDS = 33
 
-type GraphName = Literal["hands", "holistic", "faces"]
+type GraphName = Literal["hands", "holistic", "body", "faces"]
 
 
 class Graph:
@@ -64,6 +64,8 @@ def _start(tasks: Any, name: GraphName, still: bool) -> Any:
             options |= {"min_hand_detection_confidence": PHOTO_CONFIDENCE} if still else {}
         case "holistic":
             task, model = "HolisticLandmarker", _bundle(*HOLISTIC_MODELS)
+        case "body":
+            task, model = "PoseLandmarker", _bundle("pose_detector", "pose_landmarks_detector")
         case "faces":
             task, model = "FaceDetector", _model("face_detector_full_range")
             options = {"min_detection_confidence": FACE_CONFIDENCE}

@@ -16,6 +16,7 @@ from slr.files.text import blame
 from slr.media.frames import Frame, Image, open_frames
 
 NEAREST_SHARE = 0.05  # of the readings; the nearest few can be noise
+LUMA = np.array([0.299, 0.587, 0.114])
 
 
 class Square(NamedTuple):
@@ -26,13 +27,19 @@ class Square(NamedTuple):
     half: float
 
 
-def sampled_frames(clip: Clip, rate: float, *, depth: bool = False) -> Iterator[tuple[int, Frame]]:
+def sample_index(number: int, fps: float, rate: float) -> int:
+    return int(number * fps / rate + 1e-6)
+
+
+def sampled_frames(
+    clip: Clip, rate: float, *, depth: bool = False, seek: bool = False
+) -> Iterator[tuple[int, Frame]]:
     """Yield `rate` frames a second of the clip, each with its index in the clip's landmarks."""
-    with open_frames(clip, depth=depth) as (fps, frames):
+    with open_frames(clip, depth=depth, seek=seek) as (fps, frames):
         first = round(clip.start * fps)
         end = math.inf if clip.end is None else round(clip.end * fps)
         shown, ahead, taken = None, next(frames, None), 0
-        while (index := first + int(taken * fps / rate + 1e-6)) < end:
+        while (index := first + sample_index(taken, fps, rate)) < end:
             while ahead and ahead.index <= index:
                 shown, ahead = ahead, next(frames, None)
             if not shown or (not ahead and shown.index < index):
@@ -60,9 +67,9 @@ def read_pictures(
     depths = _depth_frames(clip, rate) if reach else None
     for index, frame in sampled_frames(clip, rate):
         square = square_at(index, frame)
-        picture = _cut(frame.image, frame.size, square, side)
+        picture = cut(frame.image, frame.size, square, side)
         if depths and reach:
-            depth = _cut(next(depths).image.astype(np.float32), frame.size, square, side)
+            depth = cut(next(depths).image.astype(np.float32), frame.size, square, side)
             picture = np.dstack([picture, _nearness(depth, reach)])
         yield picture
 
@@ -77,7 +84,7 @@ def _depth_frames(clip: Clip, rate: float) -> Iterator[Frame]:
         raise SlrError("is shorter than its colour frames")
 
 
-def _cut(image: NDArray[Any], size: tuple[int, int], square: Square | None, side: int) -> Any:
+def cut(image: NDArray[Any], size: tuple[int, int], square: Square | None, side: int) -> Any:
     pillow = extras.load("PIL.Image")
     picture = pillow.fromarray(image)
     if square:
@@ -87,6 +94,10 @@ def _cut(image: NDArray[Any], size: tuple[int, int], square: Square | None, side
     # Blending depths would invent surfaces between a hand and the wall.
     blending = pillow.Resampling.BILINEAR if image.ndim == 3 else pillow.Resampling.NEAREST
     return np.asarray(picture.resize((side, side), blending))
+
+
+def grey(pictures: Image) -> Image:
+    return np.asarray((pictures @ LUMA).round(), np.uint8)
 
 
 def _nearness(depth: NDArray[np.float32], reach: float) -> Image:

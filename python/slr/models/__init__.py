@@ -6,8 +6,11 @@ from slr.models import (
     handshape,
     hmm,
     mcsign,
+    mnm,
+    mobilenet3d,
     pooled_conv_lstm,
     rgbd_convnet,
+    rsign,
     sconv,
     speller,
     svgg,
@@ -21,11 +24,16 @@ SYSTEMS = (
     sconv.SYSTEM,
     svgg.SYSTEM,
     rgbd_convnet.SYSTEM,
+    mobilenet3d.LETTERS,
     pooled_conv_lstm.SYSTEM,
     mcsign.WORDS,
     hmm.SYSTEM,
+    rsign.WORDS,
+    mobilenet3d.WORDS,
     conv_lstm.SYSTEM,
     mcsign.SENTENCES,
+    rsign.SENTENCES,
+    mnm.SYSTEM,
 )
 
 

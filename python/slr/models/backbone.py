@@ -1,5 +1,6 @@
 """A timm network, up to its last map of features."""
 
+import logging
 from typing import Any
 
 import torch
@@ -19,27 +20,29 @@ class Backbone(nn.Module):
             raise ValueError(f"unknown backbone {name!r}; give a timm name, as resnet18.a1_in1k")
         self.name = name
         try:
-            self.body = self._create()
+            self.body = self.create()
         except (RuntimeError, TypeError, AssertionError, IndexError) as error:
             raise ValueError(f"cannot use the backbone {name!r}: {error}") from None
         self.size: int = self.body.feature_info.channels()[-1]
         for key in ("mean", "std"):
             self.register_buffer(key, torch.tensor(self.body.pretrained_cfg[key]).view(-1, 1, 1))
 
-    def _create(self, **options: Any) -> Any:
+    def create(self, **options: Any) -> Any:
         create = extras.load("timm").create_model
         return create(self.name, features_only=True, out_indices=(-1,), **options)
 
-    def start(self, side: int, *, pretrained: bool) -> None:
-        """Check that it reads pictures of this side, and download its weights if wanted."""
+    def start(self, side: int, *, pretrained: bool, count: int = 1) -> None:
+        """Check that it reads `count` pictures of this side, and download its weights if wanted."""
         try:
             with torch.no_grad():
-                self.eval()(torch.zeros(1, 3, side, side))
+                self.eval()(torch.zeros(count, 3, side, side))
         except (AssertionError, RuntimeError) as error:
             raise SlrError(f"{self.name} cannot read pictures of side {side}: {error}") from None
         if pretrained:
+            # It warns of the classifier's weights, which are left out on purpose.
+            logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
             overlay = {"file": self._download()}
-            published = self._create(pretrained=True, pretrained_cfg_overlay=overlay)
+            published = self.create(pretrained=True, pretrained_cfg_overlay=overlay)
             self.body.load_state_dict(published.state_dict())
 
     def _download(self) -> str:

@@ -74,3 +74,13 @@ class TemporalBlock(nn.Module):
         filtered = self.conv(packing.pad(x).movedim(-1, 1)).movedim(1, -1)
         update: Tensor = self.mix(packing.pack(self.dropout(filtered)))
         return x + update
+
+
+def conv_block(
+    inputs: int, outputs: int, size: int = 3, stride: int = 1, *, pool: bool = False
+) -> nn.Sequential:
+    """A 2D convolution, batch norm and ReLU. A max-pool before the last two spares them work."""
+    layers = nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False))
+    if pool:
+        layers.append(nn.MaxPool2d(2, ceil_mode=True))
+    return layers.extend([nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)])

@@ -23,14 +23,14 @@ def sentence_loss(network: Network, features: Features, step: Step) -> Tensor:
     """
     inputs, lengths = features.batch(step.clips, augment=True)
     heads = network(inputs.to(network.device), lengths)
-    lengths, targets = network.output_lengths(lengths), step.targets
-    inside = (torch.arange(heads[0].shape[1]) < lengths[:, None]).to(heads[0].device)
+    targets = step.targets
     total: Tensor = heads[0].new_zeros(())
-    for logits in heads:
+    for logits, sizes in zip(heads, network.head_lengths(lengths), strict=False):
         scores = _with_even_blank(logits) if step.early else logits
         # Speeding a clip up can leave too few frames for its glosses; it then counts as zero.
-        total = total + ctc_loss(scores, targets, lengths, blank=BLANK, zero_infinity=True)
+        total = total + ctc_loss(scores, targets, sizes, blank=BLANK, zero_infinity=True)
         if not step.early:
+            inside = (torch.arange(logits.shape[1]) < sizes[:, None]).to(logits.device)
             log_probs = logits[inside].log_softmax(dim=-1)
             entropy = -(log_probs.exp() * log_probs).sum() / sum(map(len, targets))
             total = total - ENTROPY_WEIGHT * entropy

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from slr.clip import Clip
 from slr.descent import Schedule
-from slr.features.base import Features
+from slr.features.base import Features, Prepared
+from slr.windows import Windows
 
 BLANK = 0
 
@@ -30,6 +31,9 @@ class Network(nn.Module):
     stride = 1
     """Input frames for each output frame."""
 
+    windows: Windows | None = None
+    """Set if outputs are the scores of windows, which are added up and not searched."""
+
     def forward(self, inputs: Tensor, lengths: Tensor) -> list[Tensor]:
         """Return (B, T', tokens) logits for each head: all are trained, the last is decoded."""
         raise NotImplementedError
@@ -37,10 +41,14 @@ class Network(nn.Module):
     def output_lengths(self, lengths: Tensor) -> Tensor:
         return (lengths + self.stride - 1) // self.stride
 
+    def head_lengths(self, lengths: Tensor) -> list[Tensor]:
+        """The output lengths of each head, for a network whose heads have several frame rates."""
+        return [self.output_lengths(lengths)] * len(self.heads)
+
     def load_pretrained(self) -> None:
         """Download the published weights of any part that has them."""
 
-    def read(self, features: Features, clip: Clip) -> Tensor:
+    def read(self, features: Features, clip: Clip) -> Prepared:
         """Prepare a clip. A network with a frozen part runs that here, once."""
         return features.read(clip)
 
@@ -66,7 +74,7 @@ def pooled(logits: Tensor, weights: Tensor) -> Tensor:
 class Step:
     """A training batch: prepared clips, and the tokens of each."""
 
-    clips: list[Tensor]
+    clips: list[Prepared]
     targets: list[list[int]]
     labels: list[str]
     early: bool
