@@ -7,9 +7,12 @@ from slr.errors import NoSignerError, SlrError
 
 if TYPE_CHECKING:
     from slr.crossvalidation import crossval
+    from slr.exporting import export
     from slr.extracting import extract
     from slr.head_pose import HeadPose
-    from slr.recognizer import Recognition, Recognizer, Segment
+    from slr.outputs import save_results
+    from slr.recognition import Recognition, Segment
+    from slr.recognizer import Recognizer
     from slr.scoring import score
     from slr.training import train
 
@@ -21,7 +24,9 @@ __all__ = [
     "Segment",
     "SlrError",
     "crossval",
+    "export",
     "extract",
+    "save_results",
     "score",
     "train",
 ]
@@ -29,11 +34,13 @@ __all__ = [
 # Imported on first use, so that `import slr` and `slr --help` do not wait for torch.
 _MODULES = {
     "HeadPose": "slr.head_pose",
-    "Recognition": "slr.recognizer",
+    "Recognition": "slr.recognition",
     "Recognizer": "slr.recognizer",
-    "Segment": "slr.recognizer",
+    "Segment": "slr.recognition",
     "crossval": "slr.crossvalidation",
+    "export": "slr.exporting",
     "extract": "slr.extracting",
+    "save_results": "slr.outputs",
     "score": "slr.scoring",
     "train": "slr.training",
 }

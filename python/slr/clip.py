@@ -106,6 +106,10 @@ class Recording:
     height: float | None = None
     """The image's, in the same unit, if y is known to count from its top."""
 
+    def __getitem__(self, frames: slice) -> Recording:
+        depth, body = (None if each is None else each[frames] for each in (self.depth, self.body))
+        return Recording(self.frames[frames], self.fps, depth, body, self.height)
+
     @property
     def has_hands(self) -> bool:
         return self.frames.ndim == 4

@@ -14,7 +14,8 @@ from slr.features.spelling import spell
 from slr.features.timing import FRAME_RATE
 from slr.files.saved_model import BUNDLED
 from slr.pictures import check_picture_path, save_skeletons
-from slr.recognizer import Recognition, Recognizer
+from slr.recognition import Recognition
+from slr.recognizer import Recognizer
 
 WORD = "WELCOME"
 # Each letter's mean right hand, (26, 21, 3), in palm lengths from the wrist.

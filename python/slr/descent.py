@@ -4,6 +4,7 @@ import ctypes
 import math
 import platform
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Annotated
@@ -12,8 +13,10 @@ import torch
 from annotated_types import Interval
 from torch import Tensor, nn
 
+from slr import distributed
 from slr.bounds import Epochs, Positive, Size
 from slr.errors import SlrError
+from slr.ranks import processes
 
 WARM_UP_SHARE = 0.15
 MAX_GRADIENT_NORM = 2.0
@@ -53,22 +56,32 @@ def descend[Batch](
     optimizer = torch.optim.AdamW(
         parameters, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True
     )
+    loss_of = distributed.with_shared_gradients(module, loss_of)
     for epoch in range(schedule.epochs):
         module.train()
-        own, losses = batches(), []
+        own, losses = distributed.own_batches(batches), []
         for index, batch in enumerate(own):
             done = (epoch + (index + 0.5) / len(own)) / schedule.epochs
             optimizer.param_groups[0]["lr"] = schedule.learning_rate * _rate_factor(done)
-            loss = loss_of(batch, done)
+            with mixed_precision(parameters[0].device):
+                loss = loss_of(batch, done)
             optimizer.zero_grad()
             loss.backward()
             nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM, foreach=True)
             optimizer.step()
             losses.append(loss.item())
-        if not math.isfinite(fmean(losses)):
+        (mean,) = distributed.summed(fmean(losses) / processes())
+        if not math.isfinite(mean):
             raise SlrError("training diverged: the loss is not finite")
-        module.eval()
-        yield fmean(losses)
+        distributed.average_buffers(module.eval())
+        yield mean
+
+
+def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
+    """bfloat16, on GPUs that have it. With float32's range, it needs no loss scaling."""
+    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.autocast("cuda", torch.bfloat16)
+    return nullcontext()
 
 
 def _keep_freed_memory() -> None:

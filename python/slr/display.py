@@ -16,7 +16,7 @@ from slr.scoring import EDITS, Report
 
 if TYPE_CHECKING:
     from slr.fitting import Epoch, Progress
-    from slr.recognizer import Recognition
+    from slr.recognition import Recognition
 
 YES_NO = {True: "yes", False: "no", None: "unknown"}
 LISTED_GLOSSES = 10

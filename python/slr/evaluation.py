@@ -114,7 +114,7 @@ def judge(
     token_of, lm = recognizer.token_of, recognizer.language_model
     all_log_probs = recognizer.log_probs([example.frames for example in examples])
     for example, log_probs in zip(examples, all_log_probs, strict=True):
-        found = recognizer.decode(example.clip, example.frames, log_probs, beam_size)
+        found = recognizer.decode(example.clip.start, example.frames, log_probs, beam_size)
         truth = _log_prob(log_probs, example.clip.glosses, token_of, lm)
         fault = None
         if found.glosses != example.clip.glosses:

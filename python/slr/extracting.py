@@ -1,6 +1,7 @@
 """`slr extract`: writes a .pose file for each photo, video and folder of frames."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,15 +36,20 @@ def extract(
     frames: bool = False,
     fps: float = DEFAULT_FPS,
     overwrite: bool = False,
+    shard: str = "1/1",
     track: Tracker | None = None,
 ) -> Extraction:
     """Write landmarks under `output`, at each file's place below its folder or manifest.
 
     `parts` is "hands", "body" (hands too) or "face" (all three). With `frames`, a folder of images
-    is one clip at `fps`; otherwise each image is a photo.
+    is one clip at `fps`; otherwise each image is a photo. `shard` "2/8" takes the second of eight
+    shares of the files.
     """
     if parts not in PARTS:
         raise SlrError(f"unknown parts {parts!r}; choose from: {', '.join(PARTS)}")
+    named = re.fullmatch(r"(\d{1,6})/(\d{1,6})", shard)
+    if not named or not 1 <= int(named[1]) <= int(named[2]):
+        raise SlrError(f"the shard is {shard!r}; write it as 2/8, counting from 1")
     jobs: dict[Path, Job] = {}
     errors = []
     for source in map(Path, [sources] if isinstance(sources, str | os.PathLike) else sources):
@@ -68,12 +74,13 @@ def extract(
     if not jobs and not errors:
         raise SlrError("found no photos or videos")
 
-    pending = [job for job in jobs.values() if overwrite or not job.destination.exists()]
+    own = [jobs[name] for name in sorted(jobs)[int(named[1]) - 1 :: int(named[2])]]
+    pending = [job for job in own if overwrite or not job.destination.exists()]
     outcomes = run_jobs(pending) if pending else iter([])
     failures = [
         str(error) for error in (track(outcomes, len(pending)) if track else outcomes) if error
     ]
-    return Extraction(len(pending) - len(failures), len(jobs) - len(pending), errors + failures)
+    return Extraction(len(pending) - len(failures), len(own) - len(pending), errors + failures)
 
 
 def _named_clips(source: Path, frames: bool, fps: float) -> Iterator[tuple[Clip, Path]]:

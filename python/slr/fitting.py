@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from slr import distributed
 from slr.batching import batches_by_length
 from slr.dataset import Example
 from slr.descent import Schedule, descend, random_batches, trainable
 from slr.evaluation import judge
 from slr.features.timing import symmetric_noise
 from slr.models.system import Step
+from slr.ranks import own_share, processes
 from slr.recognizer import Recognizer
 from slr.scoring import summarise
 
@@ -61,7 +63,7 @@ class Fitting:
 
     def __post_init__(self) -> None:
         schedule = self.schedule
-        steps = math.ceil(len(self.training) / schedule.batch_size)
+        steps = math.ceil(len(self.training) / schedule.batch_size / processes())
         labels = len(self.recognizer.labels)
         least_steps = max(schedule.least_steps, schedule.steps_per_label * labels)
         self._by_gradient = bool(trainable(self.recognizer.network))
@@ -138,9 +140,11 @@ class Fitting:
 
 
 def _validate(recognizer: Recognizer, examples: list[Example]) -> Result:
-    outcomes = list(judge(recognizer, examples))
+    outcomes = list(judge(recognizer, own_share(examples)))
     loss = -sum(o.true_log_prob for o in outcomes if math.isfinite(o.true_log_prob))
-    return Result(summarise([outcome.pair for outcome in outcomes])["wer"], loss)
+    own = summarise([outcome.pair for outcome in outcomes])
+    errors, words, loss = distributed.summed(own["errors"], own["words"], loss)
+    return Result(errors / words, loss)
 
 
 def _shuffled_batches(examples: list[Example], size: int, by_length: bool) -> list[list[Example]]:

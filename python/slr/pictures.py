@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slr import extras
+from slr.clip import Recording
 from slr.errors import SlrError
 from slr.files.atomic import write_atomically
 from slr.files.text import blame
@@ -20,6 +21,7 @@ FORMATS = (".png", ".svg", ".pdf")
 MOST_LABELS = 100
 OTHER = "(other)"
 FINGERS = [[0, *range(first, first + 4)] for first in range(1, 21, 4)]
+ARMS = [[1, 2], [1, 3], [3, 5], [2, 4], [4, 6]]  # of BODY_POINTS
 
 
 def check_picture_path(path: Path) -> None:
@@ -59,6 +61,14 @@ def save_confusion_matrix(report: Report, path: Path) -> None:
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.set(xlabel="read as", ylabel="true label", title=f"accuracy {report['accuracy']:.1%}")
     _save(figure, path)
+
+
+def skeleton_lines(recording: Recording, frame: int) -> list[NDArray[Any]]:
+    """The (points, 2) lines of a frame's fingers and arms, where they are known."""
+    lines = [hand[finger] for hand in recording.frames[frame] for finger in FINGERS]
+    if recording.body is not None:
+        lines += [recording.body[frame, bone] for bone in ARMS]
+    return [line for line in lines if np.isfinite(line).all()]
 
 
 def save_skeletons(

@@ -3,16 +3,17 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from slr.aligning import align
 from slr.alphabet import Alphabet
 from slr.batching import batches_by_length
 from slr.clip import Clip
+from slr.decoding import LetterDecoder, Peak, around_peaks, peaks_of
 from slr.defaults import BEAM_SIZE, DEFAULT_FPS, DEFAULT_MODEL, MAX_BEAM_SIZE
 from slr.devices import choose_device
 from slr.errors import SlrError
@@ -25,38 +26,15 @@ from slr.media.frames import Image
 from slr.media.jobs import Tracker
 from slr.models import find_system
 from slr.models.system import BLANK, Network, System
+from slr.recognition import Recognition, Segment, segment
 from slr.scoring import PathLike, Report
-from slr.streaming import scored_windows
+from slr.streaming.recordings import read_file
+from slr.streaming.stream import Stream
+from slr.windows import Accumulator, Spotted
 from slr_ext import ctc_beam_search
 
 BATCH_SIZE = 32
 RANKED_LABELS = 5
-LONGEST_SIGN = 1.2  # seconds
-
-
-@dataclass(frozen=True)
-class Segment:
-    """One sign, with times in seconds from the start of the file."""
-
-    label: str
-    start: float
-    end: float
-    confidence: float
-
-
-@dataclass(frozen=True)
-class Recognition:
-    segments: list[Segment]
-    alternatives: list[tuple[str, float]] = field(default_factory=list)
-    """For a single letter or word, the next likeliest labels and their confidences."""
-
-    @property
-    def glosses(self) -> tuple[str, ...]:
-        return tuple(segment.label for segment in self.segments)
-
-    @property
-    def text(self) -> str:
-        return " ".join(self.glosses)
 
 
 @dataclass(eq=False)
@@ -145,8 +123,13 @@ class Recognizer:
         end: float | None = None,
         depth: PathLike | None = None,
         beam_size: int = BEAM_SIZE,
+        split: bool = True,
     ) -> Recognition:
-        """Read the signs in media or a landmark file; raise NoSignerError if nobody is in view."""
+        """Read the signs in media or a landmark file; raise NoSignerError if nobody is in view.
+
+        With `split`, the stretches between pauses are read one by one.
+        """
+        check_beam_size(beam_size)
         clip = Clip(
             Path(path),
             start=start,
@@ -155,14 +138,36 @@ class Recognizer:
             aspect=aspect,
             depth=None if depth is None else Path(depth),
         )
-        frames = self.prepare(clip)
-        return self.decode(clip, frames, self.log_probs([frames])[0], beam_size)
+        found = read_file(self, clip, beam_size) if split else None
+        return found or self.read(self.prepare(clip), start, beam_size)
 
-    def stream(self, frames: Iterable[Image], *, fps: float = DEFAULT_FPS) -> Iterator[Segment]:
-        """Yield letters as they are spelled in (height, width, 3) RGB bytes, in bounded memory."""
-        if not self.network.windows or self.system.level != "letters":
-            raise SlrError("only a mobilenet3d model of letters reads a stream")
-        return self._spelt(scored_windows(self, frames, Clip(Path(), fps=fps).fps), 0)
+    def stream(
+        self, frames: Iterable[Image], *, fps: float = DEFAULT_FPS, beam_size: int = BEAM_SIZE
+    ) -> Iterator[Segment]:
+        """Yield signs from (height, width, 3) RGB bytes as soon as they are known."""
+        with self.open_stream(fps=fps, beam_size=beam_size) as stream:
+            for frame in frames:
+                yield from stream.push(frame)
+            yield from stream.finish()
+
+    def open_stream(self, *, fps: float = DEFAULT_FPS, beam_size: int = BEAM_SIZE) -> Stream:
+        """The same, for frames that are pushed."""
+        check_beam_size(beam_size)
+        return Stream(self, Clip(Path(), fps=fps).fps, beam_size)
+
+    def align(
+        self,
+        path: PathLike,
+        glosses: str | Sequence[str],
+        *,
+        fps: float = DEFAULT_FPS,
+        aspect: float = 1.0,
+        start: float = 0.0,
+        end: float | None = None,
+    ) -> Recognition:
+        """Time glosses that are known to be signed, in this order. Letters need no spaces."""
+        clip = Clip(Path(path), start=start, end=end, fps=fps, aspect=aspect)
+        return align(self, clip, glosses if isinstance(glosses, str) else " ".join(glosses))
 
     def evaluate(
         self, data: PathLike, *, beam_size: int = BEAM_SIZE, track: Tracker | None = None
@@ -183,62 +188,76 @@ class Recognizer:
     def output_length(self, frames: Prepared) -> int:
         return int(self.network.output_lengths(torch.tensor(-(-len(frames) // self.features.step))))
 
+    @torch.no_grad()
     def log_probs(self, clips: Sequence[Prepared]) -> list[Tensor]:
         """Return each prepared clip's (T', tokens) log-probabilities, on the CPU."""
+        self.network.eval()
         results: dict[int, Tensor] = {}
         most = self.features.frames_at_once
         for batch in batches_by_length([len(clip) for clip in clips], BATCH_SIZE, most):
-            scores = self.score(*self.features.batch([clips[index] for index in batch]))
-            results |= zip(batch, scores, strict=True)
+            inputs, lengths = self.features.batch([clips[index] for index in batch])
+            logits = self.network(inputs.to(self.network.device), lengths)[-1].cpu()
+            sizes = self.network.output_lengths(lengths).tolist()
+            for index, scores, size in zip(batch, self.calibrated(logits), sizes, strict=True):
+                results[index] = scores[:size]
         return [results[index] for index in range(len(clips))]
 
-    @torch.no_grad()
-    def score(self, inputs: Tensor, lengths: Tensor) -> list[Tensor]:
-        """The same, for a batch of the network's inputs."""
-        logits = self.network.eval()(inputs.to(self.network.device), lengths)[-1].cpu()
-        logits = logits.where(logits[..., :1].isfinite(), logits / self.temperature)
-        sizes = self.network.output_lengths(lengths).tolist()
-        return [own[:size] for own, size in zip(logits.log_softmax(dim=-1), sizes, strict=True)]
+    def calibrated(self, logits: Tensor) -> Tensor:
+        """Log-probabilities, with the temperature applied where the blank is impossible."""
+        return logits.where(logits[..., :1].isfinite(), logits / self.temperature).log_softmax(-1)
+
+    @property
+    def spells_by_windows(self) -> bool:
+        return bool(self.network.windows) and self.system.level == "letters"
+
+    def read(self, frames: Prepared, start: float, beam_size: int) -> Recognition:
+        """Recognize one prepared clip, which begins at `start` seconds."""
+        return self.decode(start, frames, self.log_probs([frames])[0], beam_size)
 
     def decode(
-        self, clip: Clip, frames: Prepared, log_probs: Tensor, beam_size: int
+        self, start: float, frames: Prepared, log_probs: Tensor, beam_size: int
     ) -> Recognition:
         """Search for the likeliest glosses, and give each the time around its peak."""
-        if not 1 <= beam_size <= MAX_BEAM_SIZE:
-            raise SlrError(f"the beam size is {beam_size}; it must be from 1 to {MAX_BEAM_SIZE}")
+        check_beam_size(beam_size)
         if is_one_sign(log_probs):
-            return self._classify(clip, frames, log_probs[0, BLANK + 1 :])
+            return self._classify(start, frames, log_probs[0, BLANK + 1 :])
         if windows := self.network.windows:
+            sums = Accumulator(windows)
             scored = zip(windows.ends(len(frames)), log_probs.exp(), strict=True)
-            return Recognition(list(self._spelt(scored, clip.start)))
-        guide = self.language_model.search_options if self.language_model else {}
-        best = ctc_beam_search(log_probs[None], beam_size=beam_size, blank=BLANK, **guide)[0][0]
+            letters = [letter for window in scored for letter in sums.push(*window)]
+            return Recognition(self.spelt(letters + sums.finish(), start))
+        if self.system.level == "letters":
+            decoder = LetterDecoder(log_probs.shape[1], beam_size)
+            peaks = decoder.feed(log_probs) + decoder.finish()
+        else:
+            guide = self.language_model.search_options if self.language_model else {}
+            found = ctc_beam_search(log_probs[None], beam_size=beam_size, blank=BLANK, **guide)
+            peaks = peaks_of(found[0][0], log_probs)
+        return self.timed(peaks, start, frames, len(log_probs))
+
+    def timed(self, peaks: list[Peak], start: float, frames: Prepared, outputs: int) -> Recognition:
         duration = len(frames) / self.features.frame_rate
-        peaks = [(frame + 0.5) * duration / len(log_probs) for frame in best.frames]
-        edges = [0.0, *((a + b) / 2 for a, b in pairwise(peaks)), duration]
-        segments = [
-            Segment(
-                label=self.labels[token - 1],
-                start=round(clip.start + max(edges[i], peaks[i] - LONGEST_SIGN / 2), 3),
-                end=round(clip.start + min(edges[i + 1], peaks[i] + LONGEST_SIGN / 2), 3),
-                confidence=round(log_probs[best.frames[i], token].exp().item(), 4),
-            )
-            for i, token in enumerate(best.tokens)
+        span = start, start + duration
+        return Recognition(around_peaks(peaks, self.labels, start, duration / outputs, span))
+
+    def spelt(self, letters: list[Spotted], start: float) -> list[Segment]:
+        rate = self.features.frame_rate
+        return [
+            segment(self.labels[token - 1], start + first / rate, start + end / rate, probability)
+            for token, first, end, probability in letters
         ]
-        return Recognition(segments)
 
-    def _spelt(self, scored: Iterable[tuple[int, Tensor]], start: float) -> Iterator[Segment]:
-        assert self.network.windows
-        for token, *span, probability in self.network.windows.spot(scored):
-            first, end = (round(start + frame / self.features.frame_rate, 3) for frame in span)
-            yield Segment(self.labels[token - 1], first, end, round(probability, 4))
-
-    def _classify(self, clip: Clip, frames: Prepared, log_probs: Tensor) -> Recognition:
+    def _classify(self, start: float, frames: Prepared, log_probs: Tensor) -> Recognition:
         scores, indices = log_probs.topk(min(RANKED_LABELS, len(log_probs)))
         ranked = zip(indices.tolist(), scores.exp().tolist(), strict=True)
         (label, confidence), *others = [(self.labels[at], round(score, 4)) for at, score in ranked]
-        start, end = (round(clip.start + time, 3) for time in self.features.active_seconds(frames))
-        return Recognition([Segment(label, start, end, confidence)], others)
+        first, end = self.features.active_seconds(frames)
+        return Recognition([segment(label, start + first, start + end, confidence)], others)
+
+
+def check_beam_size(beam_size: int) -> None:
+    if not 1 <= beam_size <= MAX_BEAM_SIZE:
+        raise SlrError(f"the beam size is {beam_size}; it must be from 1 to {MAX_BEAM_SIZE}")
 
 
 def is_one_sign(log_probs: Tensor) -> bool:

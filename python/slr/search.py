@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from slr import building
+from slr import building, distributed
 from slr.clip import Clip
 from slr.dataset import Example, frames_needed, hold_out
 from slr.errors import NoSignerError, SlrError
@@ -15,8 +15,10 @@ from slr.features.base import Features
 from slr.fitting import Fitting, Progress
 from slr.media.jobs import Tracker
 from slr.models.system import System
+from slr.ranks import own_share, processes
 from slr.recognizer import Recognizer
 from slr.settings import Settings
+from slr.spool import spooled
 
 log = logging.getLogger("slr")
 
@@ -66,8 +68,8 @@ class Search:
         recognizer = building.untrained(self.system, features, labels, settings, self.parent)
         recognizer.network.to(self.device)
         if self._read is None or self._read[0] != features:
-            features.prefetch(self.clips, self.track)
-            self._read = features, list(_usable_examples(recognizer, self.clips))
+            _prefetch(features, self.clips, self.track)
+            self._read = features, spooled(_usable_examples(recognizer, self.clips))
         examples = self._read[1]
         training = [example for example in examples if example.clip.split != "val"]
         if not training:
@@ -92,6 +94,15 @@ class Search:
         return Fitting(
             recognizer, training, validation, schedule, refit, from_scratch, self.progress
         )
+
+
+def _prefetch(features: Features, clips: list[Clip], track: Tracker | None) -> None:
+    """Each process takes its share of the files first, in case they have one cache."""
+    if processes() > 1:
+        own = set(own_share(sorted({clip.path for clip in clips})))
+        features.prefetch([clip for clip in clips if clip.path in own], track)
+        distributed.wait_for_all()
+    features.prefetch(clips, track)
 
 
 def _spelt(settings: Settings) -> str:

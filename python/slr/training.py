@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 import slr_ext
-from slr import building
+from slr import building, distributed
 from slr.alphabet import in_alphabet, read_alphabet
 from slr.classification import fit_temperature
 from slr.clip import Clip
@@ -24,6 +24,7 @@ from slr.language import LanguageModel, estimate_ngrams, load_ngrams, tuned
 from slr.media.jobs import Tracker
 from slr.models import find_system
 from slr.models.system import BLANK
+from slr.ranks import processes, rank
 from slr.recognizer import Recognizer, is_one_sign
 from slr.scoring import PathLike
 from slr.search import Search, signers_of
@@ -33,6 +34,7 @@ from slr_ext import NgramLM
 log = logging.getLogger("slr")
 
 MAX_SEED = 2**63 - 1
+LEAST_TO_CALIBRATE = 5  # clips; with fewer, one error makes every answer look like a guess
 
 
 def train(
@@ -54,8 +56,9 @@ def train(
     if output is not None:
         check_destination(Path(output), overwrite=overwrite)
     recognizer = train_on(level, Path(data), **options)
-    if output is not None:
+    if output is not None and rank() == 0:
         recognizer.save(output, overwrite=overwrite)
+    distributed.wait_for_all()
     return recognizer
 
 
@@ -97,6 +100,11 @@ def train_on(
             grid = [building.with_inherited(each, system, parent) for each in grid]
     if lm and level != "sentences":
         raise SlrError("only sentences take a language model")
+    if processes() > 1 and not system.can_continue:
+        raise SlrError(f"{system.name} is estimated in one process; run it without torchrun")
+    target = distributed.join(target)
+    if rank():
+        progress = track = None
     clips, letters = _training_clips(data, level), {}
     if alphabet is not None:
         clips = in_alphabet(clips, letters := read_alphabet(Path(alphabet)))
@@ -128,7 +136,8 @@ def _tune(recognizer: Recognizer, validation: list[Example], ngrams: NgramLM | N
     truths = [example.clip.glosses for example in validation]
     if ngrams:
         recognizer.language_model = tuned(ngrams, scores, truths)
-    if singles := [at for at, own in enumerate(scores) if is_one_sign(own)]:
+    singles = [at for at, own in enumerate(scores) if is_one_sign(own)]
+    if len(singles) >= LEAST_TO_CALIBRATE:
         token_of = recognizer.token_of
         tokens = torch.tensor([token_of.get(truths[at][0], BLANK) for at in singles])
         recognizer.temperature = fit_temperature(torch.cat([scores[at] for at in singles]), tokens)

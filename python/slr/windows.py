@@ -1,7 +1,6 @@
 """Overlapping windows of frames, and the letters that their probabilities add up to."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,37 +36,56 @@ class Windows:
             return (torch.arange(self.size) * length // self.size)[None]
         return torch.tensor(self.ends(length))[:, None] + torch.arange(-self.size, 0)
 
-    def over[Frame](self, frames: Iterable[Frame]) -> Iterator[tuple[int, list[Frame]]]:
-        """Yield the same windows from a stream, each with its end, as soon as it is complete."""
-        held, count, done = deque[Frame](maxlen=self.size), 0, 0
-        for count, frame in enumerate(frames, 1):
-            held.append(frame)
-            if count >= self.size and (count - self.size) % self.hop == 0:
-                done = count
-                yield count, list(held)
-        if count > done:
-            yield count, list(held)
 
-    def spot(self, scored: Iterable[tuple[int, Tensor]]) -> Iterator[Spotted]:
-        """From each window's end and probabilities, of which the first is "no letter".
+class SlidingWindow[Frame]:
+    """The same windows, over a stream."""
 
-        A letter comes out when its mean over the `recent` windows passes the threshold, and again
-        only after another has, or it has faded. If none ever does, the one that came closest does.
-        """
-        recent: deque[tuple[int, Tensor]] = deque(maxlen=self.recent)
-        held, closest, last_end = None, None, 0
-        for window in scored:
-            recent.append(window)
-            sums = torch.stack([probabilities for _, probabilities in recent]).sum(dim=0)
-            token = 1 + int(sums[1:].argmax())
-            first = max(recent[0][0] - self.size, last_end)
-            best = Spotted(token, first, window[0], float(sums[token]) / len(recent))
-            if held and sums[held] < self.threshold * self.recent / 2:
-                held = None
-            if sums[token] > self.threshold * self.recent and token != held:
-                held, last_end = token, best.end
-                yield best
-            elif best.probability > (closest.probability if closest else 0):
-                closest = best
-        if closest and not last_end:
-            yield closest
+    def __init__(self, windows: Windows) -> None:
+        self._windows, self._last_end = windows, 0
+        self.frames, self.count = deque[Frame](maxlen=windows.size), 0
+
+    def push(self, frame: Frame) -> bool:
+        """Return whether `frames` is now a window."""
+        self.frames.append(frame)
+        self.count += 1
+        beyond = self.count - self._windows.size
+        if beyond >= 0 and beyond % self._windows.hop == 0:
+            self._last_end = self.count
+        return not self.has_unread_frames
+
+    @property
+    def has_unread_frames(self) -> bool:
+        return self.count > self._last_end
+
+
+class Accumulator:
+    """A letter comes out when its mean probability over the `recent` windows passes the threshold.
+
+    It comes out again only after another has, or it has faded.
+    """
+
+    def __init__(self, windows: Windows) -> None:
+        self._windows = windows
+        self._recent = deque[tuple[int, Tensor]](maxlen=windows.recent)
+        self._held = self._last_end = 0
+        self._closest: list[Spotted] = []
+
+    def push(self, end: int, probabilities: Tensor) -> list[Spotted]:
+        """For the window that ends at this frame. The first probability is of no letter."""
+        self._recent.append((end, probabilities))
+        sums = torch.stack([each for _, each in self._recent]).sum(dim=0)
+        token, needed = 1 + int(sums[1:].argmax()), self._windows.threshold * self._windows.recent
+        first = max(self._recent[0][0] - self._windows.size, self._last_end)
+        best = Spotted(token, first, end, float(sums[token]) / len(self._recent))
+        if sums[self._held] < needed / 2:
+            self._held = 0
+        if sums[token] > needed and token != self._held:
+            self._held, self._last_end = token, end
+            return [best]
+        if best.probability > max((each.probability for each in self._closest), default=0):
+            self._closest = [best]
+        return []
+
+    def finish(self) -> list[Spotted]:
+        """If no letter ever passed, the one that came closest."""
+        return [] if self._last_end else self._closest

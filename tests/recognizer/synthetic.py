@@ -8,6 +8,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from slr.clip import BODY_POINTS, Recording
 from slr.defaults import DEFAULT_FPS
 
 Array = NDArray[np.float64]
@@ -20,6 +21,19 @@ MOVE_SECONDS = 0.2
 REST = np.array([-2.5, 4.0, 2.6, 0.3, 0.3, 0.3, 0.3, 0.3])
 FINGER_BASES = np.array([0.3 - 0.25j, 0.35 - 0.95j, 0.1 - 1.0j, -0.12 - 0.95j, -0.33 - 0.85j])
 BONE_LENGTHS = np.array([0.0, 0.42, 0.27, 0.22])
+PLACES = {"EYE": (0.02, 0.2), "MOUTH": (0.01, 0.3), "NOSE": (0, 0.25), "SHOULDER": (0.15, 0.4)}
+
+
+def with_body(hands):
+    """A body whose arms lead to the hands."""
+    x = np.nan_to_num(hands[:, :, 0, 0], nan=0.5)
+    wrists = np.take_along_axis(hands[:, :, 0], x.argsort(axis=1)[..., None], axis=1)
+    points = np.zeros((len(hands), len(BODY_POINTS), 2))
+    for at, (name, *_) in enumerate(BODY_POINTS):
+        left = "LEFT" in name
+        place = next((place for part, place in PLACES.items() if part in name), None)
+        points[:, at] = (0.5 + (2 * left - 1) * place[0], place[1]) if place else wrists[:, +left]
+    return Recording(hands, 30, body=points)
 
 
 def generate_sentence(glosses: Sequence[str], seed: int, fps: float = DEFAULT_FPS) -> Array:

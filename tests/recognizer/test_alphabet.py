@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import slr
 from slr.alphabet import in_alphabet, read_alphabet
 from slr.clip import Clip
-from slr.windows import Windows
+from slr.windows import Accumulator, SlidingWindow, Windows
 
 
 def letters_of(alphabet, *names):
@@ -53,7 +53,15 @@ def test_letters_that_no_clip_shows_are_named(write, caplog):
 @given(st.integers(1, 9), st.integers(1, 9), st.integers(1, 40))
 def test_a_stream_has_the_windows_of_its_clip(size, hop, length):
     windows = Windows(size, min(hop, size))
-    ends, held = zip(*windows.over(range(length)), strict=True)
+    sliding = SlidingWindow(windows)
+    ends, held = zip(
+        *(
+            (at + 1, list(sliding.frames))
+            for at in range(length)
+            if sliding.push(at) or at == length - 1
+        ),
+        strict=True,
+    )
     assert list(ends) == windows.ends(length) and len(ends) == windows.count(torch.tensor(length))
     assert [sorted(set(row)) for row in windows.frames(length).tolist()] == list(held)
     assert {frame for own in held for frame in own} == set(range(length))
@@ -66,5 +74,6 @@ def test_a_stream_has_the_windows_of_its_clip(size, hop, length):
 def test_probabilities_add_up_to_letters(seen, spelt):
     rows = {"-": [1.0, 0, 0], "A": [0, 0.9, 0.1], "B": [0, 0.1, 0.9]}
     scored = [(4 + 2 * at, torch.tensor(rows[name])) for at, name in enumerate(seen)]
-    found = Windows(4, 2, recent=3, threshold=0.5).spot(scored)
+    sums = Accumulator(Windows(4, 2, recent=3, threshold=0.5))
+    found = [letter for window in scored for letter in sums.push(*window)] + sums.finish()
     assert "".join("-AB"[letter.token] for letter in found) == spelt

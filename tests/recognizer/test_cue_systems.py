@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from synthetic import generate_sentence, write_corpus
+from synthetic import generate_sentence, with_body, write_corpus
 
 import slr
-from slr.clip import BODY_POINTS, Clip, Recording
+from slr.clip import Clip
 from slr.features import body, streams
 from slr.features.cues import CUE_SIZES, CueFeatures
 from slr.files.landmarks import read_recording
@@ -20,19 +20,6 @@ WORDS = ("BOOK", "SEE", "WANT")
 SIZES = {"channels": (4, 8, 8), "shape_size": 16, "cue_size": 8, "hidden_size": 16}
 TINY = SIZES | {"learning_rate": 1e-2, "dropout": 0}
 DEEP = {"backbone": "test_resnet", "pretrained": False, "side": 32, "rate": 6}
-PLACES = {"EYE": (0.02, 0.2), "MOUTH": (0.01, 0.3), "NOSE": (0, 0.25), "SHOULDER": (0.15, 0.4)}
-
-
-def with_body(hands):
-    """A body whose arms lead to the hands."""
-    x = np.nan_to_num(hands[:, :, 0, 0], nan=0.5)
-    wrists = np.take_along_axis(hands[:, :, 0], x.argsort(axis=1)[..., None], axis=1)
-    points = np.zeros((len(hands), len(BODY_POINTS), 2))
-    for at, (name, *_) in enumerate(BODY_POINTS):
-        left = "LEFT" in name
-        place = next((place for part, place in PLACES.items() if part in name), None)
-        points[:, at] = (0.5 + (2 * left - 1) * place[0], place[1]) if place else wrists[:, +left]
-    return Recording(hands, 30, body=points)
 
 
 @pytest.fixture(scope="module")

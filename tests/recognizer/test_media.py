@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-from functools import partial
 from importlib import resources
 
 import numpy as np
@@ -18,7 +17,9 @@ from slr.clip import Clip, Parts
 from slr.files.landmarks import read_recording
 from slr.media import detector, extraction, frames
 
-write_video = partial(synthetic_video.write_video, fps=30)
+
+def write_video(path, images, fps=30, **options):
+    return synthetic_video.write_video(path, images, fps, **options)
 
 
 def greys(count):
@@ -98,9 +99,9 @@ def test_faulty_media_is_refused(tmp_path):
 
 
 def test_too_long_a_clip_is_refused_before_extraction(bundled, tmp_path, monkeypatch):
-    monkeypatch.setattr(extraction, "_extract", None)
+    monkeypatch.setattr(extraction, "open_frames", None)
     with pytest.raises(slr.SlrError, match="lasts 700 s; the limit"):
-        bundled.recognize(write_video(tmp_path / "long.mp4", greys(700), fps=1))
+        bundled.recognize(write_video(tmp_path / "long.mp4", greys(700), fps=1), split=False)
 
 
 def test_nobody_in_view(bundled, tmp_path, capfd):
@@ -162,12 +163,12 @@ def test_portraits_are_seldom_taken_for_hands(slr_data):
 def test_the_cache_is_keyed_by_content_and_settings(hand_photo, tmp_path, monkeypatch):
     first = read_recording(Clip(hand_photo))
     renamed = Clip(tmp_path / shutil.copy(hand_photo, tmp_path / "other.jpg"))
-    monkeypatch.setattr(extraction, "_extract", None)
+    monkeypatch.setattr(extraction, "open_frames", None)
     np.testing.assert_array_equal(read_recording(renamed).frames, first.frames)
-    before = extraction.cache_job(renamed, Parts.HANDS).destination
-    assert extraction.cache_job(renamed, Parts.BODY).destination != before
+    before = extraction.cache_jobs(renamed, Parts.HANDS)[0].destination
+    assert extraction.cache_jobs(renamed, Parts.BODY)[0].destination != before
     renamed.path.write_bytes(hand_photo.read_bytes() + b"\0")
-    assert extraction.cache_job(renamed, Parts.HANDS).destination != before
+    assert extraction.cache_jobs(renamed, Parts.HANDS)[0].destination != before
 
 
 def test_a_word_is_the_same_mirrored_turned_reframed_and_at_other_rates(bundled, spelt, tmp_path):

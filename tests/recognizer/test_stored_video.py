@@ -21,7 +21,7 @@ FEATURES = VideoFeatures(32, FPS, "signer", True, "rsign")
 
 
 def pictures_of(clip, features=FEATURES):
-    return np.array(features.read(clip).mapped()["picture"])
+    return np.array(features.read(clip).rows["picture"])
 
 
 def test_frames_are_decoded_once_until_they_change(tmp_path, monkeypatch):
@@ -105,7 +105,7 @@ def test_a_signer_is_cropped_alike_wherever_they_are(slr_data, tmp_path):
     moved = np.pad(video, ((0, 0), (200, 0), (0, 0), (0, 0)), mode="edge")[:, :, 140:540]
     features = VideoFeatures(32, FPS, "signer", True, "mnm", heads=True)
     rows = [
-        features.read(Clip(write_video(tmp_path / name, own))).mapped()
+        features.read(Clip(write_video(tmp_path / name, own))).rows
         for name, own in (("wide.mp4", video), ("tall.mp4", moved))
     ]
     for part in ("picture", "head"):

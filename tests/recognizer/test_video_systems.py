@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 import torch
 from synthetic import generate_sentence
-from synthetic_video import FPS, SIDE, signing, write_video, write_videos
+from synthetic_video import FPS, SIDE, signing, write_frames, write_video, write_videos
 
 import slr
 from slr.clip import Clip
 from slr.features.video import WithHeads
+from slr.media.crops import HeldVideo
 from slr.models.mnm import Mnm
 from slr.models.mobilenet3d import MobileNet3d
 from slr.models.rsign import RSign
@@ -64,9 +65,15 @@ def test_a_system_learns_saves_and_reads_either_hand(
     clips = [loaded.prepare(Clip(path)) for path in (data.with_name("1.mp4"), longer)]
     for clip, together in zip(clips, loaded.log_probs(clips), strict=True):
         assert torch.allclose(together, trained.log_probs([clip])[0], atol=1e-3)
-    inputs, lengths = loaded.features.batch(clips[:1])
-    mirrored = WithHeads(*(x.flip(-1) for x in inputs)) if model == "mnm" else inputs.flip(-1)
-    assert torch.allclose(*(loaded.score(x, lengths)[0] for x in (inputs, mirrored)), atol=1e-3)
+    mirrored = np.array(clips[0].rows)
+    mirrored["picture"] = mirrored["picture"][:, :, ::-1]
+    assert torch.allclose(*loaded.log_probs([clips[0], HeldVideo(mirrored)]), atol=1e-3)
+
+    first, second = signing(["RED", "BLUE"][: 1 + (level == "sentences")]), signing(["GREEN"])
+    paused = np.concatenate([first, 0 * first, 0 * first, second])
+    offline = loaded.recognize(write_frames(tmp_path / "paused", paused), fps=FPS).segments
+    assert list(loaded.stream(paused, fps=FPS)) == offline
+    assert offline[0].end < 2 < offline[-1].end
 
     assert loaded.recognize(longer, end=0.1).text in ("", *loaded.labels)
     with pytest.raises(slr.NoSignerError):
@@ -96,13 +103,11 @@ def test_a_stream_is_spelled_as_it_arrives_and_as_its_file_is(speller, tmp_path)
     assert not list(speller.stream(0 * frames)) and not list(speller.stream([]))
 
 
-def test_a_stream_refuses_what_it_cannot_read(speller, recognizer):
+def test_a_stream_refuses_what_it_cannot_read(speller):
     with pytest.raises(slr.SlrError, match=r"frame 0 is float64 \(32, 32\); give"):
         list(speller.stream([np.zeros((32, 32))]))
     with pytest.raises(slr.SlrError, match="fps is 0"):
-        speller.stream([], fps=0)
-    with pytest.raises(slr.SlrError, match="only a mobilenet3d model of letters"):
-        recognizer.stream([])
+        speller.open_stream(fps=0)
 
 
 def test_words_start_from_letters_with_their_own_features(speller, signs, run_slr):

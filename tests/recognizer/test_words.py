@@ -9,7 +9,7 @@ from synthetic import generate_sentence
 
 import slr
 from slr.classification import Answer, fit_temperature, summarise_answers
-from slr.clip import Clip, Recording
+from slr.clip import BODY_POINTS, Clip, Recording
 from slr.crossvalidation import _folds
 from slr.features.signs import SignFeatures
 from slr.files.landmarks import read_recording
@@ -113,7 +113,8 @@ def test_a_hand_that_rests_in_view_is_ignored():
     hands = generate_sentence(["I"], 0)[12:28]
     hands = np.stack([hands[np.isfinite(hands).all(axis=(1, 2, 3))][0, 0]] * 30)
     hands = hands - hands.mean(axis=(0, 1))
-    body = np.broadcast_to([[0, -0.2], [0.12, 0], [-0.12, 0]], (30, 3, 2))
+    body = np.full((30, len(BODY_POINTS), 2), np.nan)
+    body[:, :3] = [[0, -0.2], [0.12, 0], [-0.12, 0]]
     alone, beside = (
         SignFeatures().batch(
             [SignFeatures().prepare(Recording(np.stack([hands, other], 1), 30, None, body))]

@@ -3,6 +3,8 @@
 from contextlib import suppress
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from slr.clip import BODY_POINTS, Clip, Parts, Recording
 from slr.errors import SlrError
@@ -11,18 +13,26 @@ from slr.files.landmarks import read_recording
 
 SHOULDERS = ("LEFT_SHOULDER", "RIGHT_SHOULDER")
 CLIPS_SAMPLED = 16
-_INDEX_OF = {point.mediapipe_name: index for index, point in enumerate(BODY_POINTS)}
+POINT_NAMES = [point.mediapipe_name for point in BODY_POINTS]
 
 
 def body_points(recording: Recording, *names: str) -> Array:
     """(T, len(names), 2), with NaN where missing."""
     if recording.body is None:
         return np.full((len(recording.frames), len(names), 2), np.nan)
-    return recording.body[:, [_INDEX_OF[name] for name in names]]
+    return points_of(recording.body, *names)
+
+
+def points_of[Body: (Array, Tensor)](body: Body, *names: str) -> Body:
+    return body[:, list(map(POINT_NAMES.index, names))]
+
+
+def shows_body(body: Tensor) -> Tensor:
+    return points_of(body, "NOSE", *SHOULDERS).isfinite().flatten(1).all(dim=1).any()
 
 
 def has_body(recording: Recording) -> bool:
-    return bool(np.isfinite(body_points(recording, "NOSE", *SHOULDERS)).all(axis=(1, 2)).any())
+    return recording.body is not None and bool(shows_body(torch.from_numpy(recording.body)))
 
 
 def any_has_body(clips: list[Clip]) -> bool:

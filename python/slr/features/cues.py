@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from slr.clip import Clip, Recording
-from slr.features.body import SHOULDERS, body_points, has_body
+from slr.clip import Clip
+from slr.features.body import SHOULDERS, has_body, points_of
+from slr.features.normalising import KNUCKLES, WRIST
 from slr.features.shape_augmentation import size_of
 from slr.features.signs import SignFeatures
 from slr.features.timing import frame_differences, pad_frames, sample_frames
-from slr.features.tracking import KNUCKLES, WRIST, Array
 from slr.files.landmarks import read_recording
 
 log = logging.getLogger("slr")
@@ -53,13 +52,13 @@ class CueFeatures(SignFeatures):
             _warn_of_no_body(clip.path.parent)
         return frames
 
-    def _anchors(self, recording: Recording, palm: float, origin: Array) -> Array:
-        eyes = body_points(recording, "LEFT_EYE", "RIGHT_EYE").mean(axis=1)
-        mouth = body_points(recording, "MOUTH_LEFT", "MOUTH_RIGHT").mean(axis=1)
-        left, right = body_points(recording, *SHOULDERS).swapaxes(0, 1)
-        chest = (left + right) / 2
-        chest[:, 1] += CHEST_DEPTH * np.linalg.norm(left - right, axis=-1)
-        return np.asarray(np.stack([eyes, mouth, chest], axis=1) / palm - origin)
+    def _anchors(self, body: Tensor, found: Tensor, usual_nose: Tensor) -> Tensor:
+        eyes = points_of(body, "LEFT_EYE", "RIGHT_EYE").mean(dim=1)
+        mouth = points_of(body, "MOUTH_LEFT", "MOUTH_RIGHT").mean(dim=1)
+        left, right = points_of(body, *SHOULDERS).unbind(dim=1)
+        width = (left - right).square().sum(dim=-1, keepdim=True).sqrt()
+        chest = (left + right) / 2 + width * torch.tensor([0, CHEST_DEPTH])
+        return torch.stack([eyes, mouth, chest], dim=1)
 
     def _frames(self, clips: list[Tensor], augment: bool) -> tuple[Tensor, Tensor]:
         if self.frames is None:

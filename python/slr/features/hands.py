@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +9,7 @@ from slr.clip import Recording
 from slr.errors import SlrError
 from slr.features.base import LandmarkFeatures
 from slr.features.hand_augmentation import augment_hands
+from slr.features.normalising import centre_of
 from slr.features.timing import frame_differences, pad_frames, resample
 from slr.features.tracking import Array, track_hands
 
@@ -23,6 +23,10 @@ def checked_hands(recording: Recording) -> Array:
     if not recording.has_hands:
         raise SlrError(f"holds {recording.description}, but the model reads hand landmarks")
     return recording.frames
+
+
+def resample_tracks(tracks: Tensor, fps: float) -> Tensor:
+    return torch.stack([resample(track, fps) for track in tracks.unbind(dim=1)], dim=1).float()
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,11 @@ class HandFeatures(LandmarkFeatures):
         return 2 * (21 + 20 + 4) + 4
 
     def prepare(self, recording: Recording) -> Tensor:
-        tracks = track_hands(checked_hands(recording), recording.fps)
-        tracks = np.stack([resample(track, recording.fps) for track in tracks.swapaxes(0, 1)], 1)
-        return torch.from_numpy(tracks).float()
+        return self.normalised(*track_hands(checked_hands(recording), recording.fps), recording.fps)
+
+    def normalised(self, tracks: Tensor, palm: Tensor, fps: float) -> Tensor:
+        """The rest of `prepare`, once the hands are tracked."""
+        return resample_tracks((tracks - centre_of(tracks)) / palm, fps)
 
     def batch(self, clips: list[Tensor], *, augment: bool = False) -> tuple[Tensor, Tensor]:
         tracks, lengths = self._frames(clips, augment)

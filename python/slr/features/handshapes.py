@@ -17,6 +17,7 @@ TIPS = [4, 8, 12, 16, 20]
 MOVING_POINTS = [0, 8, 20]  # the wrist, and the fingertips that draw Z and J
 # The other hand takes over once it is this many hand sizes higher.
 TAKEOVER = 2.0
+REST_LEVEL = 0.75  # of the image, from its top
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class HandshapeFeatures(LandmarkFeatures):
     mirror: bool = True
     depth: bool = True
     """z helps with the camera that a model was trained on, and misleads with others."""
+    skips_rest: bool = False
+    """In video, a hand low in the image with its fingers hanging is taken to be out of view."""
 
     kind = "handshapes"
 
@@ -33,12 +36,18 @@ class HandshapeFeatures(LandmarkFeatures):
     def size(self) -> int:
         return (2 + self.depth) * (21 + 20) + 21 * len(TIPS) + 2 * len(MOVING_POINTS) + 3
 
-    def prepare(self, recording: Recording) -> Tensor:
+    def followed(self, recording: Recording, last: Array | None, *, moving: bool) -> Array:
+        """The spelling hand's (T, 21, 3) points, given where it was `last` seen."""
         hands = whole_hands(checked_hands(recording))
+        if self.skips_rest and moving and (recording.height or 0) > 1:
+            y = hands[..., 1].mean(axis=-1)
+            hands[(y > REST_LEVEL * (recording.height or 0)) & (y >= hands[:, :, 0, 1])] = np.nan
         depth = np.full(hands.shape[:-1], np.nan) if recording.depth is None else recording.depth
-        hand = spelling_hand(
-            np.concatenate([hands, depth[..., None] + 0 * hands[..., :1]], axis=-1)
-        )
+        points = np.concatenate([hands, depth[..., None] + 0 * hands[..., :1]], axis=-1)
+        return spelling_hand(points, None if last is None else last[:, :2].mean(axis=0))
+
+    def prepare(self, recording: Recording) -> Tensor:
+        hand = self.followed(recording, None, moving=len(recording.frames) > 1)
         require_signer(np.isfinite(hand[:, 0, 0]), recording.fps)
         count = 1 if len(hand) == 1 else max(2, round(len(hand) * FRAME_RATE / recording.fps))
         latest = (np.arange(count) * recording.fps / FRAME_RATE + 1e-6).astype(int)
@@ -96,11 +105,11 @@ def random_frames(clips: list[Tensor]) -> Tensor:
     return torch.stack([clip[0] if len(clip) == 1 else pick(clip) for clip in clips])
 
 
-def spelling_hand(hands: Array) -> Array:
+def spelling_hand(hands: Array, last: Array | None = None) -> Array:
     """Follow the higher hand through (T, 2, 21, 3) detections in any slots."""
     centres = hands[..., :2].mean(axis=2)
     sizes = np.linalg.norm(hands[..., :2] - centres[:, :, None], axis=-1).mean(axis=-1)
-    slots, last = np.zeros(len(hands), int), None
+    slots = np.zeros(len(hands), int)
     for frame, (pair, size) in enumerate(zip(centres, sizes, strict=True)):
         seen = np.flatnonzero(np.isfinite(size))
         if len(seen) == 0:

@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from slr.clip import Parts, Recording
-from slr.features.body import SHOULDERS, body_points, has_body
-from slr.features.hands import HandFeatures, checked_hands
+from slr.features.body import POINT_NAMES, SHOULDERS, body_points, points_of, shows_body
+from slr.features.hands import HandFeatures, checked_hands, resample_tracks
 from slr.features.handshapes import TIPS, tip_distances
+from slr.features.normalising import centre_of, quantile
 from slr.features.shape_augmentation import size_of
-from slr.features.timing import frame_differences, resample, sample_frames
-from slr.features.tracking import Array, track_in_place
+from slr.features.timing import frame_differences, sample_frames
+from slr.features.tracking import track_hands
 
 FRAMES = 16
 INDEX_TIP, NOSE = 8, 21
@@ -37,25 +36,30 @@ class SignFeatures(HandFeatures):
         return super().size + 11 * len(TIPS) + 12 + 5
 
     def prepare(self, recording: Recording) -> Tensor:
-        tracks, palm, origin = track_in_place(checked_hands(recording), recording.fps)
-        if has_body(recording):
-            shoulders = np.nanmedian(body_points(recording, *SHOULDERS), axis=0) / palm - origin
-            resting = _resting(tracks, shoulders, recording.fps)
-            if np.isfinite(tracks[~resting]).any():
-                tracks[resting] = np.nan
-        anchors = self._anchors(recording, palm, origin)[:, None] + 0 * tracks[:, :, :1]
-        tracks = np.concatenate([tracks, anchors], axis=2)  # NaN wherever the hand is
-        tracks = np.stack([resample(track, recording.fps) for track in tracks.swapaxes(0, 1)], 1)
-        return torch.from_numpy(tracks).float()
+        tracks, palm = track_hands(checked_hands(recording), recording.fps)
+        body = torch.from_numpy(body_points(recording, *POINT_NAMES))
+        height = torch.tensor(recording.height or torch.nan, dtype=torch.float64)
+        return self.placed(tracks, palm, recording.fps, body, height)
 
-    def _anchors(self, recording: Recording, palm: float, origin: Array) -> Array:
-        """The (T, points, 2) places on the body that hands are measured from, as the tracks are."""
-        if has_body(recording):
-            return body_points(recording, "NOSE") / palm - origin
-        nose = np.full((len(recording.frames), 1, 2), np.nan)
-        if recording.height:
-            nose[:] = 0, USUAL_NOSE_LEVEL * recording.height / palm - origin[1]
-        return nose
+    def placed(
+        self, tracks: Tensor, palm: Tensor, fps: float, body: Tensor, height: Tensor
+    ) -> Tensor:
+        """The rest of `prepare`, once the hands are tracked. What is not known is NaN."""
+        centre = centre_of(tracks)
+        tracks, body = (tracks - centre) / palm, (body - centre) / palm
+        found = shows_body(body)
+        shoulders = quantile(points_of(body, *SHOULDERS), 0.5)
+        resting = (_resting(tracks, shoulders, fps) & found)[..., None, None]
+        signing = tracks.where(~resting, torch.nan)
+        tracks = signing.where(signing.isfinite().any(), tracks)
+        level = (USUAL_NOSE_LEVEL * height - centre[1]) / palm
+        anchors = self._anchors(body, found, torch.stack([0 * level, level]))
+        anchors = anchors[:, None] + 0 * tracks[:, :, :1]  # NaN wherever the hand is
+        return resample_tracks(torch.cat([tracks, anchors], dim=2), fps)
+
+    def _anchors(self, body: Tensor, found: Tensor, usual_nose: Tensor) -> Tensor:
+        """The (T, points, 2) places on the body that hands are measured from."""
+        return points_of(body, "NOSE").where(found, usual_nose)
 
     def _frames(self, clips: list[Tensor], augment: bool) -> tuple[Tensor, Tensor]:
         return sample_frames(clips, FRAMES, warp=augment), torch.full((len(clips),), FRAMES)
@@ -77,11 +81,11 @@ class SignFeatures(HandFeatures):
         )
 
 
-def _resting(tracks: Array, shoulders: Array, fps: float) -> NDArray[np.bool_]:
-    centres = tracks.mean(axis=2)
-    width = np.linalg.norm(shoulders[0] - shoulders[1])
+def _resting(tracks: Tensor, shoulders: Tensor, fps: float) -> Tensor:
+    centres = tracks.mean(dim=2)
+    width = (shoulders[0] - shoulders[1]).square().sum().sqrt()
     low = centres[..., 1] > shoulders[:, 1].mean() + REST_DEPTH * width
     lag = max(1, round(0.2 * fps))
-    earlier = centres[np.maximum(np.arange(len(centres)) - lag, 0)]
-    moving = np.linalg.norm(centres - earlier, axis=-1) * fps / lag > REST_SPEED
-    return np.asarray(low & ~moving)
+    earlier = centres[(torch.arange(centres.shape[0]) - lag).clamp(min=0)]
+    moving = (centres - earlier).square().sum(dim=-1).sqrt() * fps / lag > REST_SPEED
+    return low & ~moving

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from slr.features.hands import PARENTS
 from slr.features.handshapes import HandshapeFeatures
+from slr.masking import where_shown
 
 SIDE = 28
 CENTRE_POINT = 9
@@ -31,7 +32,7 @@ def draw_skeletons(hands: Tensor) -> Tensor:
     corners = dots.floor().flatten(2)
     right, down = (dots.flatten(2) - corners).unbind(dim=1)
     pixels = (corners[:, 1] * SIDE + corners[:, 0]).long()
-    images = hands.new_zeros(len(hands), SIDE * SIDE)
+    images = hands.new_zeros(hands.shape[0], SIDE * SIDE)
     for row, share in ((0, ink - ink * down), (SIDE, ink * down)):
         images[:, row:].scatter_add_(1, pixels, share - share * right)
         images[:, row + 1 :].scatter_add_(1, pixels, share * right)
@@ -50,6 +51,5 @@ class SkeletonFeatures(HandshapeFeatures):
 
     def describe(self, hands: Tensor) -> Tensor:
         seen = hands[..., 0, 0].isfinite()
-        images = hands.new_zeros(*seen.shape, 1, SIDE, SIDE)
-        images[seen] = draw_skeletons(hands[seen][..., :2])
+        images = where_shown(draw_skeletons, hands[..., :2].nan_to_num(0), seen)
         return torch.stack([images, images.flip(-1)][: 1 + self.mirror], dim=2)

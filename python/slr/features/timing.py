@@ -1,8 +1,9 @@
 """Frame rates, gaps, and batches of clips that differ in length."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
@@ -14,20 +15,24 @@ FRAMES_PER_SPEED_CHANGE = 8
 MAX_CROP = 0.18  # of a sign, at each end
 
 
-def resample(frames: NDArray[np.float64], fps: float) -> NDArray[np.float64]:
+def resample(frames: Tensor, fps: float) -> Tensor:
     """Interpolate (T, ...) frames to FRAME_RATE, bridging short gaps and keeping long ones NaN."""
-    count = max(1, round(len(frames) * FRAME_RATE / fps))
-    result = np.full((count, *frames.shape[1:]), np.nan)
-    seen = np.flatnonzero(np.isfinite(frames).reshape(len(frames), -1).any(axis=1))
-    if len(seen) == 0:
-        return result
-    at = np.minimum(np.arange(count) * fps / FRAME_RATE, len(frames) - 1)
-    before = seen[np.maximum(np.searchsorted(seen, at, side="right") - 1, 0)]
-    after = seen[np.minimum(np.searchsorted(seen, at), len(seen) - 1)]
-    known = (before <= at) & (at <= after) & (after - before - 1 <= LONGEST_BRIDGED_GAP * fps)
-    share = ((at - before) / np.maximum(after - before, 1)).reshape(-1, *[1] * (frames.ndim - 1))
-    result[known] = (frames[before] * (1 - share) + frames[after] * share)[known]
-    return result
+    given = frames.shape[0]
+    count = given if fps == FRAME_RATE else max(1, round(given * FRAME_RATE / fps))
+    at = (torch.arange(count).to(frames) * fps / FRAME_RATE).clamp(max=given - 1)
+    seen = frames.isfinite().flatten(1).any(dim=1).long()
+    places, so_far = torch.arange(given).where(seen > 0, given - 1).sort().values, seen.cumsum(0)
+    before = places[(so_far[at.floor().long()] - 1).clamp(min=0)]
+    after = places[(so_far - seen)[at.ceil().long()]]
+    known = (before <= at) & (after - before - 1 <= LONGEST_BRIDGED_GAP * fps)
+    shape = -1, *[1] * (frames.dim() - 1)
+    share = ((at - before) / (after - before).clamp(min=1)).view(shape)
+    between = frames[before] * (1 - share) + frames[after] * share
+    return between.where(known.view(shape), torch.nan)
+
+
+def padded(clips: Sequence[Tensor], value: float = 0) -> Tensor:
+    return clips[0][None] if len(clips) == 1 else pad_sequence(list(clips), True, value)
 
 
 def pad_frames(clips: list[Tensor], step: int, *, warp: bool) -> tuple[Tensor, Tensor]:
@@ -35,10 +40,10 @@ def pad_frames(clips: list[Tensor], step: int, *, warp: bool) -> tuple[Tensor, T
 
     With `warp`, each clip plays at a random speed that also drifts within the clip.
     """
-    sizes = torch.tensor([len(clip) for clip in clips])
+    sizes = torch.tensor([clip.shape[0] for clip in clips])
     if not warp:
         taken = [clip[::step] for clip in clips]
-        return pad_sequence(taken, True, torch.nan), (sizes + step - 1) // step
+        return padded(taken, torch.nan), (sizes + step - 1) // step
 
     slowest = np.exp(-MAX_LOG_SPEED - MAX_LOCAL_LOG_SPEED)
     most = int(sizes.max() / (step * slowest)) + 1
@@ -48,13 +53,18 @@ def pad_frames(clips: list[Tensor], step: int, *, warp: bool) -> tuple[Tensor, T
     frames = (strides.cumsum(dim=1) - strides).long()
     lengths = (frames < sizes[:, None]).sum(dim=1)
     taken = [clip[at[:n]] for clip, at, n in zip(clips, frames, lengths.tolist(), strict=True)]
-    return pad_sequence(taken, True, torch.nan), lengths
+    return padded(taken, torch.nan), lengths
 
 
 def seen_span(clip: Tensor) -> tuple[int, int]:
     """The first frame that shows anything, and the one after the last."""
-    seen = np.flatnonzero(np.isfinite(clip.numpy().reshape(len(clip), -1)).any(axis=1))
-    return (int(seen[0]), int(seen[-1]) + 1) if len(seen) else (0, len(clip))
+    first, end = _seen_spans(clip[None])
+    return int(first), int(end)
+
+
+def _seen_spans(clips: Tensor) -> tuple[Tensor, Tensor]:
+    seen = clips.reshape(*clips.shape[:2], -1).isfinite().any(dim=2).float()
+    return seen.argmax(dim=1, keepdim=True), seen.shape[1] - seen.flip(1).argmax(1, keepdim=True)
 
 
 def sample_frames(clips: list[Tensor], count: int, *, warp: bool) -> Tensor:
@@ -67,9 +77,10 @@ def sample_frames(clips: list[Tensor], count: int, *, warp: bool) -> Tensor:
         shares = first + (1 - cut - first) * (strides.cumsum(1) - strides / 2) / strides.sum(
             1, True
         )
-    start, end = torch.tensor([seen_span(clip) for clip in clips]).T[..., None]
+    batch = padded(clips, torch.nan)
+    start, end = _seen_spans(batch)
     frames = (start + shares * (end - start)).long().clamp(start, end - 1)
-    return torch.stack([clip[at] for clip, at in zip(clips, frames, strict=True)])
+    return batch[torch.arange(len(clips))[:, None], frames]
 
 
 def symmetric_noise(limit: float, *shape: int) -> Tensor:
@@ -84,4 +95,4 @@ def random_spans(rows: int, frames: int, *, share: float, length: int) -> Tensor
 
 def frame_differences(values: Tensor) -> Tensor:
     """The change since the previous frame, for (B, T, ...) values; zero in the first frame."""
-    return values.diff(dim=1, prepend=values[:, :1])
+    return values - values[:, (torch.arange(values.shape[1]) - 1).clamp(min=0)]

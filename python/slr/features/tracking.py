@@ -3,15 +3,16 @@
 import math
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from slr.defaults import DEFAULT_FPS
 from slr.errors import NoSignerError
+from slr.features.normalising import KNUCKLES, WRIST, palm_length
 
 Array = NDArray[np.float64]
 
-WRIST = 0
-KNUCKLES = [5, 9, 13, 17]
 MIN_POINTS = 11
 MIN_SECONDS_IN_VIEW = 0.1
 
@@ -22,27 +23,19 @@ CROSSED_HANDS_COST = 0.15
 TIE_BREAK_COST = 1e-3
 
 
-def track_hands(hands: Array, fps: float) -> Array:
-    """Return (T, 2, 21, 2) tracks in palm lengths about the clip's centre, NaN where unseen.
+def track_hands(hands: Array, fps: float) -> tuple[Tensor, Tensor]:
+    """Return (T, 2, 21, 2) tracks, NaN where unseen, and the length of a palm in their unit.
 
     Track 0 is the hand that keeps to the left of the image. The result does not depend on the
     order of the slots, the unit or the origin, and a mirrored clip gives the mirrored tracks.
     """
-    return track_in_place(hands, fps)[0]
-
-
-def track_in_place(hands: Array, fps: float) -> tuple[Array, float, Array]:
-    """Return the tracks, then `palm` and `origin`: the tracks are hands / palm - origin."""
     hands = whole_hands(hands)
     require_signer(np.asarray(_seen(hands).any(axis=1)), fps)
-    palm = _palm_length(hands)
-    hands = _merge_duplicates(hands / palm)
+    palm = palm_length(torch.from_numpy(hands))
+    hands = _merge_duplicates(hands / float(palm))
     swapped = _swapped_frames(hands, fps)
     hands[swapped] = hands[swapped, ::-1]
-    origin = np.mean(
-        [track[_seen(track)].mean(axis=(0, 1)) for track in _used_tracks(hands)], axis=0
-    )
-    return hands - origin, palm, origin
+    return torch.from_numpy(hands) * palm, palm
 
 
 def require_signer(seen: NDArray[np.bool_], fps: float) -> None:
@@ -55,20 +48,6 @@ def _seen(hands: Array) -> NDArray[np.bool_]:
     return np.isfinite(hands[..., WRIST, 0])
 
 
-def _used_tracks(hands: Array) -> list[Array]:
-    return [track for track in hands.swapaxes(0, 1) if _seen(track).any()]
-
-
-def _palms(hands: Array) -> Array:
-    to_knuckles = hands[..., KNUCKLES, :] - hands[..., [WRIST], :]
-    return np.asarray(np.linalg.norm(to_knuckles, axis=-1).max(axis=-1))
-
-
-def _palm_length(hands: Array) -> float:
-    # An upper quantile, because a palm that is not flat to the camera looks shorter.
-    return float(np.nanquantile(_palms(hands), 0.8))
-
-
 def whole_hands(hands: Array) -> Array:
     """Put a hand's few missing points at its centre, and drop what is not a hand."""
     known = np.isfinite(hands).all(axis=-1, keepdims=True)
@@ -76,7 +55,10 @@ def whole_hands(hands: Array) -> Array:
     centre = np.where(known, hands, 0).sum(axis=-2, keepdims=True) / np.maximum(count, 1)
     hands = np.where(known, hands, centre)
     # Some extractors mark a missing hand by filling it with 0 or -1.
-    hands[(count[..., 0, 0] < MIN_POINTS) | (_palms(hands) == 0)] = np.nan
+    hands[
+        (count[..., 0, 0] < MIN_POINTS)
+        | (hands[..., KNUCKLES, :] == hands[..., [WRIST], :]).all(axis=(-2, -1))
+    ] = np.nan
     return hands
 
 

@@ -48,7 +48,7 @@ class VectorFeatures(LandmarkFeatures):
             )
         if np.isnan(recording.frames).all():
             raise NoSignerError("no signer found")
-        return torch.from_numpy(resample(recording.frames, recording.fps)).float()
+        return resample(torch.from_numpy(recording.frames), recording.fps).float()
 
     def fitted(self, clips: list[Tensor]) -> VectorFeatures:
         count = torch.stack([clip.isfinite().sum(0) for clip in clips]).sum(0).clamp(min=1)

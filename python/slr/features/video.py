@@ -8,15 +8,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from slr.bounds import MAX_RATE, MAX_SIDE
 from slr.clip import Clip
 from slr.errors import SlrError
 from slr.features.base import Features
-from slr.features.timing import pad_frames, sample_frames
+from slr.features.timing import pad_frames, padded, sample_frames
 from slr.features.video_augmentation import Augmentation, augmenter
-from slr.media.crops import Cutting, StoredVideo
+from slr.media.crops import Cutting, Video
 from slr.media.framing import Crop
 from slr.media.jobs import Tracker, run_for_cache
 
@@ -80,11 +79,11 @@ class VideoFeatures(Features):
     def prefetch_briefly(self, clips: list[Clip]) -> None:
         """Pictures of a video that is only being recognized are not kept."""
 
-    def read(self, clip: Clip) -> StoredVideo:
+    def read(self, clip: Clip) -> Video:
         return self.cutting.open(clip)
 
-    def active_seconds(self, frames: StoredVideo) -> tuple[float, float]:
-        first, end = self.span(frames.mapped())
+    def active_seconds(self, frames: Video) -> tuple[float, float]:
+        first, end = self.span(frames.rows)
         return first / self.rate, end / self.rate
 
     def span(self, rows: NDArray[Any]) -> tuple[int, int]:
@@ -95,14 +94,14 @@ class VideoFeatures(Features):
         """Which of a clip's frames the network sees."""
         return pad_frames([torch.arange(len(rows)).float()], 1, warp=augment)[0][0]
 
-    def batch(self, clips: list[StoredVideo], *, augment: bool = False) -> tuple[Any, Tensor]:
+    def batch(self, clips: list[Video], *, augment: bool = False) -> tuple[Any, Tensor]:
         pictures, heads = zip(*(self._taken(clip, augment) for clip in clips), strict=True)
         lengths = torch.tensor(list(map(len, pictures)))
-        padded = _padded(pictures).movedim(-1, 2)  # channels stay last in memory
-        return WithHeads(padded, _padded(heads)[:, :, None]) if self.heads else padded, lengths
+        video = padded(pictures).movedim(-1, 2)  # channels stay last in memory
+        return WithHeads(video, padded(heads)[:, :, None]) if self.heads else video, lengths
 
-    def _taken(self, clip: StoredVideo, augment: bool) -> tuple[Tensor, Tensor]:
-        rows = clip.mapped()
+    def _taken(self, clip: Video, augment: bool) -> tuple[Tensor, Tensor]:
+        rows = clip.rows
         at = self.choose(rows, augment).long().numpy()
         pictures, heads = (torch.from_numpy(rows[name][at]) for name in ("picture", "head"))
         if augment:
@@ -126,7 +125,7 @@ class SignVideoFeatures(VideoFeatures):
             raise ValueError("a sign cannot have that many frames")
 
     def choose(self, rows: NDArray[Any], augment: bool) -> Tensor:
-        return sample_frames([torch.arange(*self.span(rows))], self.frames, warp=augment)[0]
+        return sample_frames([torch.arange(*self.span(rows)).float()], self.frames, warp=augment)[0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,16 +143,12 @@ class WindowFeatures(VideoFeatures):
     def choose(self, rows: NDArray[Any], augment: bool) -> Tensor:
         if not (self.trim or augment):
             return torch.arange(len(rows))
-        frames = torch.arange(*self.span(rows))
+        frames = torch.arange(*self.span(rows)).float()
         if not augment:
             return frames
         size = min(len(frames), round(self.window * (0.9 + 0.5 * float(torch.rand(())))))
         first = int(torch.randint(len(frames) - size + 1, ()))
         return sample_frames([frames[first : first + size]], self.window, warp=True)[0]
-
-
-def _padded(clips: tuple[Tensor, ...]) -> Tensor:
-    return clips[0][None] if len(clips) == 1 else pad_sequence(list(clips), True)
 
 
 def _coarse(pictures: NDArray[np.uint8]) -> NDArray[np.int16]:
@@ -167,11 +162,17 @@ def shown_span(pictures: NDArray[np.uint8]) -> tuple[int, int]:
     return int(shown.argmax()), len(shown) - int(shown[::-1].argmax())
 
 
-def moving_span(pictures: NDArray[np.uint8]) -> tuple[int, int]:
-    """The same for those in which something moves, if anything does."""
+def moved_share(pictures: NDArray[np.uint8]) -> NDArray[np.float64]:
+    """How much of each picture but the first has changed, unless it or the last is black."""
     coarse = _coarse(pictures)
     shown = coarse.any(axis=1)
-    moved = (np.abs(np.diff(coarse, axis=0)) > MOVEMENT).sum(axis=1) * shown[:-1] * shown[1:]
+    changed = np.abs(np.diff(coarse, axis=0)) > MOVEMENT
+    return np.asarray(changed.mean(axis=1) * shown[:-1] * shown[1:])
+
+
+def moving_span(pictures: NDArray[np.uint8]) -> tuple[int, int]:
+    """As `shown_span`, for those in which something moves, if anything does."""
+    moved = moved_share(pictures)
     if not moved.any():
         return shown_span(pictures)
     first, last = np.searchsorted(moved.cumsum() / moved.sum(), [STILL_SHARE, 1 - STILL_SHARE])

@@ -1,8 +1,9 @@
 """Reads a clip's frames from its landmark file, or through the cache from its media."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -16,11 +17,12 @@ from slr.files.keypoints import read_openpose, read_parquet
 from slr.files.kinds import MEDIA, Kind, kind_of
 from slr.files.pose import read_pose
 from slr.files.text import blame
-from slr.media.extraction import cache_job
+from slr.media.extraction import cache_jobs
 from slr.media.frames import video_seconds
-from slr.media.jobs import Job, Tracker, run_for_cache, run_job
+from slr.media.jobs import Job, Tracker, run_for_cache, run_job, stamp_of
 
 MAX_SECONDS = 600
+BLOCK_FRAMES = 4096
 MAX_FEATURES = 8192
 MAX_VALUES = 50_000_000
 MAX_MAGNITUDE = 1e15
@@ -31,59 +33,90 @@ _READERS = {Kind.POSE: read_pose, Kind.PARQUET: read_parquet, Kind.OPENPOSE: rea
 def read_recording(clip: Clip, parts: Parts = Parts.HANDS) -> Recording:
     """For media, `parts` are extracted first, unless the cache has them."""
     kind = kind_of(clip)
-    whole = _read_landmarks(clip, kind, parts)
-    duration = len(whole.frames) / whole.fps
-    end = duration if clip.end is None else min(clip.end, duration)
-    part = slice(round(min(clip.start, duration) * whole.fps), round(end * whole.fps))
-    stored = whole.frames[part]
-    if len(stored) == 0:
-        raise SlrError(f"has no frames to read; the file lasts {duration:g} s")
-    check_duration(len(stored) / whole.fps)
-    if stored.size > MAX_VALUES:
-        raise SlrError(f"holds {stored.size:,} numbers; the limit is {MAX_VALUES:,} a clip")
+    if kind is Kind.VIDEO:
+        check_video_duration(clip)
+    own, *more = _own_frames(clip, kind, parts)
+    if more:
+        frames, bodies, *_ = zip(own, *more, strict=True)
+        own = own._replace(frames=np.concatenate(frames), body=np.concatenate(bodies))
+    check_duration(len(own.frames) / own.fps)
+    return as_recording(own, _aspect(clip, kind))
 
-    frames = _numbers(stored)
+
+def recording_blocks(clip: Clip, parts: Parts) -> Iterator[Recording]:
+    """A clip of any length, BLOCK_FRAMES at a time."""
+    kind = kind_of(clip)
+    if kind is Kind.VIDEO:
+        fill_cache([clip], parts)
+    for own in _own_frames(clip, kind, parts):
+        for first in range(0, len(own.frames), BLOCK_FRAMES):
+            yield as_recording(_sliced(own, first, first + BLOCK_FRAMES), _aspect(clip, kind))
+
+
+def as_recording(stored: Landmarks, aspect: float = 1) -> Recording:
+    if stored.frames.size > MAX_VALUES:
+        raise SlrError(f"holds {stored.frames.size:,} numbers; the limit is {MAX_VALUES:,} a clip")
+    frames = _numbers(stored.frames)
     if frames.ndim != 4:
-        return Recording(frames, whole.fps)
-    # The other kinds measure in pixels.
-    aspect = clip.aspect if kind in (Kind.NPY, Kind.PARQUET) else 1
+        return Recording(frames, stored.fps)
     depth = frames[..., 2] * aspect if frames.shape[-1] == 3 else None
-    body = None if whole.body is None else _numbers(whole.body[part]) * [aspect, 1]
-    height = _image_height(frames[..., 1], whole.height)
-    return Recording(frames[..., :2] * [aspect, 1], whole.fps, depth, body, height)
+    body = None if stored.body is None else _numbers(stored.body) * [aspect, 1]
+    height = _image_height(frames[..., 1], stored.height)
+    return Recording(frames[..., :2] * [aspect, 1], stored.fps, depth, body, height)
 
 
 def fill_cache(clips: Iterable[Clip], parts: Parts, track: Tracker | None = None) -> None:
     """Extract the media among the clips on every core. Errors wait until a clip is read."""
-    jobs = {}
-    for clip in {(clip.path, clip.image, clip.fps): clip for clip in clips}.values():
+    jobs: dict[Path, Job] = {}
+    for clip in clips:
         with suppress(SlrError, OSError):
-            if kind_of(clip) in MEDIA and (job := _pending_job(clip, parts)[1]):
-                jobs[job.destination] = job
-    if len(jobs) > 1:
+            if kind_of(clip) in MEDIA:
+                jobs |= {job.destination: job for job in cache_jobs(clip, parts)}
+    if sum(not destination.exists() for destination in jobs) > 1:
         run_for_cache(jobs.values(), track)
 
 
-def _pending_job(clip: Clip, parts: Parts) -> tuple[Path, Job | None]:
-    """Where the cache keeps a clip's landmarks, and the job to run if they are not there yet."""
-    job = cache_job(clip, parts)
-    if job.destination.exists():
-        return job.destination, None
-    if kind_of(clip) is Kind.VIDEO:
-        check_video_duration(clip)
-    return job.destination, job
+def _aspect(clip: Clip, kind: Kind) -> float:
+    return clip.aspect if kind in (Kind.NPY, Kind.PARQUET) else 1  # the others measure in pixels
 
 
-def _read_landmarks(clip: Clip, kind: Kind, parts: Parts) -> Landmarks:
+def _own_frames(clip: Clip, kind: Kind, parts: Parts) -> Iterator[Landmarks]:
+    """What lies between the clip's start and end, in each piece of its file."""
+    found, duration = False, 0.0
+    for start, piece in _pieces(clip, kind, parts):
+        offset = round(start * piece.fps)
+        duration = (offset + len(piece.frames)) / piece.fps
+        times = (min(time, duration) for time in (clip.start, clip.end or math.inf))
+        own = _sliced(piece, *(max(0, round(time * piece.fps) - offset) for time in times))
+        if len(own.frames):
+            found = True
+            yield own
+    if not found:
+        raise SlrError(f"has no frames to read; the file lasts {duration:g} s")
+
+
+def _sliced(whole: Landmarks, first: int, end: int) -> Landmarks:
+    body = None if whole.body is None else whole.body[first:end]
+    return whole._replace(frames=whole.frames[first:end], body=body)
+
+
+def _pieces(clip: Clip, kind: Kind, parts: Parts) -> Iterator[tuple[float, Landmarks]]:
     if kind is Kind.NPY:
-        return Landmarks(_open_npy(clip.path), None, clip.fps)
-    if kind not in MEDIA:
-        return _READERS[kind](clip.path, clip.fps)
-    cached, job = _pending_job(clip, parts)
-    if job:
-        run_job(job)
-    with blame(cached):
-        return read_pose(cached, clip.fps)
+        yield 0, Landmarks(_open_npy(clip.path), None, clip.fps)
+    elif kind not in MEDIA:
+        yield 0, _READERS[kind](clip.path, clip.fps)
+    else:
+        for job in cache_jobs(clip, parts):
+            if not job.destination.exists():
+                run_job(job)
+            with blame(job.destination):
+                piece = _read_cached(job.destination, stamp_of(job.destination), clip.fps)
+            yield job.clip.start, piece
+
+
+@lru_cache(maxsize=2)  # many clips can be parts of one file
+def _read_cached(path: Path, stamp: object, fps: float) -> Landmarks:
+    return read_pose(path, fps)
 
 
 def _image_height(y: NDArray[np.float64], recorded: float | None) -> float | None:

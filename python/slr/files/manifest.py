@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -10,6 +11,7 @@ from typing import Any
 
 from slr.clip import Clip
 from slr.errors import SlrError
+from slr.files.elan import elan_clips, split_tier
 from slr.files.layouts import class_folder_clips, phoenix_clip, sign_mnist_clip, wlasl_clips
 from slr.files.text import blame, parse_aspect, parse_glosses, parse_number, read_text
 
@@ -39,6 +41,8 @@ def list_clips(data: Path, level: str = "sentences") -> list[Clip]:
     with blame(data):
         if data.is_dir():
             clips = list(class_folder_clips(data, photos_are_clips=level == "letters"))
+        elif elan := split_tier(data):
+            clips = elan_clips(*elan)
         else:
             clips = list(
                 wlasl_clips(data) if data.suffix.lower() == ".json" else _manifest_clips(data)
@@ -55,7 +59,7 @@ def list_clips(data: Path, level: str = "sentences") -> list[Clip]:
 
 def _manifest_clips(manifest: Path) -> Iterator[Clip]:
     text = read_text(manifest)
-    separator, header_row, header = _find_header(text)
+    separator, header_row, header = find_header(text)
     if repeated := [name for name in COLUMNS if header.count(name) > 1]:
         raise SlrError(f"the header has more than one {repeated[0]!r} column")
     rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
@@ -66,12 +70,25 @@ def _manifest_clips(manifest: Path) -> Iterator[Clip]:
             is_header = [cell.lower() for cell in cells] == header
             if any(cells) and not is_header:
                 with blame(f"line {rows.line_num}"):
-                    yield _row_clip(manifest, header, cells, signers)
+                    yield from _annotated(_row_clip(manifest, header, cells, signers))
     except csv.Error as error:
         raise SlrError(f"line {rows.line_num}: {error}") from None
 
 
-def _find_header(text: str) -> tuple[str, int, list[str]]:
+def _annotated(row: Clip) -> list[Clip]:
+    """A row that names an ELAN file stands for the annotations of the tier that is its label."""
+    if row.path.suffix.lower() != ".eaf":
+        return [row]
+    with blame(row.path):
+        clips = elan_clips(row.path, " ".join(row.glosses))
+    return [
+        replace(clip, signer=row.signer or clip.signer, split=row.split)
+        for clip in clips
+        if row.start <= clip.start < (row.end or math.inf)
+    ]
+
+
+def find_header(text: str) -> tuple[str, int, list[str]]:
     """Return the separator, and the index and cells of the row that names path and label."""
     for separator in SEPARATORS:
         lines = io.StringIO(text, newline=None)

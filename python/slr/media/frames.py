@@ -18,6 +18,7 @@ from slr.files.kinds import Kind, frame_files, kind_of
 
 MAX_PIXELS = 64_000_000
 MAX_VIDEO_SECONDS = 4 * 3600
+TOO_LONG = f"lasts longer than the limit of {MAX_VIDEO_SECONDS // 3600} hours"
 # MediaPipe looks at crops of about 256 pixels, so larger frames only cost time.
 WORKING_SIDE = 1280
 LONGEST_PAUSE = 10.0  # seconds between frames; a longer one is a broken timestamp
@@ -151,7 +152,7 @@ def _video_frames(
             continue
         index = round(place)
         if index > MAX_VIDEO_SECONDS * fps:
-            raise SlrError(f"lasts longer than the limit of {MAX_VIDEO_SECONDS // 3600} hours")
+            raise SlrError(TOO_LONG)
         size = round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height
         width, height = _shrunk(*size)
         turns = round(frame.rotation / 90)

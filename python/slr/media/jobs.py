@@ -32,6 +32,12 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
+def stamp_of(path: Path) -> tuple[int, ...]:
+    """Changes whenever the file does."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def run_job(job: Job) -> None:
     pieces = iter(job.content(job.clip))
     first = next(pieces)  # so that a file that cannot be read leaves no folder

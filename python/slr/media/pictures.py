@@ -32,7 +32,7 @@ def sample_index(number: int, fps: float, rate: float) -> int:
 
 
 def sampled_frames(
-    clip: Clip, rate: float, *, depth: bool = False, seek: bool = False
+    clip: Clip, rate: float, *, depth: bool = False, seek: bool = False, any_length: bool = False
 ) -> Iterator[tuple[int, Frame]]:
     """Yield `rate` frames a second of the clip, each with its index in the clip's landmarks."""
     with open_frames(clip, depth=depth, seek=seek) as (fps, frames):
@@ -44,7 +44,8 @@ def sampled_frames(
                 shown, ahead = ahead, next(frames, None)
             if not shown or (not ahead and shown.index < index):
                 break
-            check_duration(taken / rate)
+            if not any_length:
+                check_duration(taken / rate)
             yield index - first, shown
             taken += 1
     if not taken:

@@ -13,13 +13,18 @@ class Packing:
 
     def __init__(self, lengths: Tensor, frames: int, device: torch.device) -> None:
         self.shape = (len(lengths), frames)
-        inside = torch.arange(frames) < lengths.cpu()[:, None]
-        self.index = inside.flatten().nonzero()[:, 0].to(device)
+        if torch.compiler.is_exporting():  # one clip, with no padding
+            self.index = torch.arange(frames)
+        else:
+            inside = torch.arange(frames) < lengths.cpu()[:, None]
+            self.index = inside.flatten().nonzero()[:, 0].to(device)
 
     def pack(self, padded: Tensor) -> Tensor:
         return padded.flatten(0, 1).index_select(0, self.index)
 
     def pad(self, packed: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():
+            return packed[None]
         zeros = packed.new_zeros(self.shape[0] * self.shape[1], *packed.shape[1:])
         return zeros.index_copy_(0, self.index, packed).view(*self.shape, *packed.shape[1:])
 
@@ -28,7 +33,7 @@ class FrameNorm(nn.BatchNorm1d):
     """Batch norm that also trains on a lone frame, which has no batch statistics."""
 
     def forward(self, rows: Tensor) -> Tensor:
-        if len(rows) > 1:
+        if not self.training or len(rows) > 1:
             return super().forward(rows)
         statistics = self.running_mean, self.running_var
         return functional.batch_norm(rows, *statistics, self.weight, self.bias, eps=self.eps)

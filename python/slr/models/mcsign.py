@@ -12,6 +12,7 @@ from slr.descent import Schedule
 from slr.features.body import any_has_body
 from slr.features.cues import CUE_SIZES, CueFeatures
 from slr.features.skeletons import draw_skeletons
+from slr.masking import where_shown
 from slr.models.layers import ChannelDropout
 from slr.models.losses import class_loss, sentence_loss
 from slr.models.sconv import CHANNELS, ShapeTrunk
@@ -71,10 +72,8 @@ class McSignC(Network):
     def forward(self, inputs: Tensor, lengths: Tensor) -> list[Tensor]:
         each_hand, twice = inputs.transpose(1, 2).flatten(0, 1), lengths.repeat_interleave(2)
         points, movement, places, side, seen = each_hand.split(CUE_SIZES, dim=-1)
-        shown = seen[..., 0] > 0
-        found = self.trunk(draw_skeletons(points[shown].view(-1, 21, 2)))
-        shapes = found.new_zeros(*shown.shape, self.trunk.size)
-        shapes[shown] = found
+        hands = points.unflatten(-1, (21, 2))
+        shapes = where_shown(lambda x: self.trunk(draw_skeletons(x)), hands, seen[..., 0] > 0)
 
         cues = self.dropout(shapes), torch.cat([movement, side, seen], dim=-1), places
         read = [_normed(rnn, cue, twice) for rnn, cue in zip(self.cues, cues, strict=False)]

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from slr.masking import where_shown
 from slr.models.system import BLANK, Network, pooled
 
 PICTURES_AT_ONCE = 64
@@ -22,12 +23,15 @@ class PictureNetwork(Network):
 
     def forward(self, inputs: Tensor, lengths: Tensor) -> list[Tensor]:
         seen = inputs[:, :, 0].flatten(2).any(dim=2)
-        pictures = inputs[seen].flatten(0, 1)
-        parts = [pictures] if self.training else pictures.split(PICTURES_AT_ONCE)
-        logits = self.heads[0](torch.cat([self.encode(part) for part in parts]))
-        frames = logits.new_zeros(*seen.shape, logits.shape[-1])
-        frames[seen] = logits.unflatten(0, (-1, inputs.shape[2])).mean(dim=1)
+        frames = where_shown(self._score, inputs, seen)
         return [pooled(frames, seen.to(frames))]
+
+    def _score(self, frames: Tensor) -> Tensor:
+        pictures = frames.flatten(0, 1)
+        whole = self.training or torch.compiler.is_exporting()
+        parts = [pictures] if whole else pictures.split(PICTURES_AT_ONCE)
+        logits: Tensor = self.heads[0](torch.cat([self.encode(part) for part in parts]))
+        return logits.view(-1, frames.shape[1], logits.shape[-1]).mean(dim=1)
 
     def output_lengths(self, lengths: Tensor) -> Tensor:
         return torch.ones_like(lengths)

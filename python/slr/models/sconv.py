@@ -45,12 +45,13 @@ class ShapeTrunk(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         x = channels_last(standardised(images))
         at_once = CACHED_VALUES // (SIDE * SIDE * len(self.convs[0].get_parameter("bias")))
+        in_parts = x.is_cpu and not torch.compiler.is_exporting()
         for layer, (conv, norm) in enumerate(zip(self.convs, self.norms, strict=True)):
             pooled = [
                 functional.max_pool2d(
                     conv(functional.pad(part, (0, 1, 0, 1)) if layer else part), 2
                 )
-                for part in (x.split(at_once) if x.is_cpu else [x])
+                for part in (x.split(at_once) if in_parts else [x])
             ]
             x = functional.relu(norm(torch.cat(pooled) if len(pooled) > 1 else pooled[0]))
         return x.flatten(1)

@@ -1,8 +1,7 @@
 """Fingerspelling, learnt from still letters: it reads a photo, or a word in a video."""
 
 from dataclasses import replace
-from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 from annotated_types import Ge
@@ -10,11 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from slr.bounds import Share, Size
+from slr.clip import Clip
 from slr.features.base import Features
 from slr.features.handshapes import HandshapeFeatures, random_frames
 from slr.features.shape_augmentation import vary_shapes
 from slr.features.spelling import right_handed, spell
-from slr.models.handshape import SCHEDULE, Handshape, handshape_features
+from slr.models.handshape import SCHEDULE, Handshape
 from slr.models.losses import class_loss
 from slr.models.system import BLANK, Network, Step, System, pooled
 from slr_ext import SlimLSTM, ctc_loss
@@ -58,12 +58,25 @@ class Speller(Handshape):
         photos = pooled(scores[:, :1], seen[:, :1])
         if inputs.shape[1] == 1:
             return [photos]
-        nearby = functional.relu(self.window((self.narrow(shapes) * seen[..., None]).mT)).mT
-        context, _ = self.rnn(nearby, lengths=lengths)
+        nearby = self._nearby(shapes, seen)
+        logits = self._timed(scores, nearby, self.rnn(nearby, lengths=lengths)[0])
+        return [photos.where((lengths == 1).to(photos.device)[:, None, None], logits)]
+
+    def spell(self, inputs: Tensor, new: slice, state: Any) -> tuple[Tensor, Any]:
+        """Logits of a stream's `new` frames, and the state for the next. Others are context."""
+        shapes = self.encode(inputs)
+        nearby = self._nearby(shapes, inputs[:, :, 0, -1])[:, new]
+        context, state = self.rnn(nearby, state)
+        return self._timed(self.heads[0](shapes[:, new]), nearby, context), state
+
+    def _nearby(self, shapes: Tensor, seen: Tensor) -> Tensor:
+        return functional.relu(self.window((self.narrow(shapes) * seen[..., None]).mT)).mT
+
+    def _timed(self, scores: Tensor, nearby: Tensor, context: Tensor) -> Tensor:
         # A letter is read only while its shape shows, which keeps it timed and tied to the photos.
         letters = functional.pad(scores[..., BLANK + 1 :].log_softmax(dim=-1), (1, 0))
-        logits = letters + self.heads[1](self.dropout(torch.cat([nearby, context], dim=-1)))
-        return [photos.where((lengths == 1).to(photos.device)[:, None, None], logits)]
+        timing: Tensor = self.heads[1](self.dropout(torch.cat([nearby, context], dim=-1)))
+        return letters + timing
 
     def output_lengths(self, lengths: Tensor) -> Tensor:
         return lengths
@@ -111,10 +124,16 @@ def spelling_loss(network: Network, features: Features, step: Step) -> Tensor:
     return class_loss(network, features, photos, mixup=0.5) + 0.5 * spelt
 
 
+def spelling_features(
+    clips: list[Clip], *, mirror: bool = True, depth: bool = False
+) -> HandshapeFeatures:
+    return HandshapeFeatures(mirror, depth, skips_rest=True)
+
+
 SYSTEM = System(
     name="speller",
     level="letters",
-    features=partial(handshape_features, depth=False),
+    features=spelling_features,
     network=Speller,
     loss=spelling_loss,
     schedule=replace(SCHEDULE, steps_per_label=110),

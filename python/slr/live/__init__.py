@@ -1,0 +1,1 @@
+"""The page of `slr live`, and the server behind it."""

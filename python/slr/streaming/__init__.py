@@ -1,0 +1,1 @@
+"""Reads signing as it arrives, from a camera or a recording of any length."""
