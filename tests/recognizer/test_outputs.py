@@ -113,6 +113,19 @@ def test_a_tier_is_chosen_by_name(annotated, tmp_path, write):
     assert [c.split for c in list_clips(write("all.csv", rows))] == ["test"] + ["train"] * 3
 
 
+def test_the_parts_of_an_annotation_with_no_times_of_their_own_are_one_sentence(slr_data, tmp_path):
+    shutil.copy(slr_data / "format-samples/elan/example.eaf", tmp_path)
+    (tmp_path / "video_01.mp4").touch()
+    document = pympi.Eaf(tmp_path / "example.eaf")
+    start, end, _ = min(document.get_annotation_data_for_tier("words"))
+    document.add_tier("parts", parent="words")
+    for gloss in ("YOU", "EAT"):
+        document.add_ref_annotation("parts", "words", (start + end) // 2, gloss)
+    document.to_file(tmp_path / "b.eaf")
+    (clip,) = list_clips(tmp_path / "b.eaf#parts")
+    assert (clip.glosses, clip.end, clip.path.name) == (("YOU", "EAT"), end / 1000, "video_01.mp4")
+
+
 @pytest.mark.parametrize(
     "text", ["", "<a>", "<a/>", '<!DOCTYPE a [<!ENTITY x SYSTEM "b">]><a>&x;</a>']
 )

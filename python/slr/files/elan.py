@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -39,11 +40,13 @@ def elan_clips(path: Path, tier: str) -> list[Clip]:
         written = [row[:3] for row in document.get_annotation_data_for_tier(tier) if row[2].strip()]
     except KeyError, RecursionError:
         raise SlrError(f"tier {tier} refers to times or annotations that are not there") from None
-    timed = sorted(row for row in written if None not in row and row[0] < row[1])
+    timed = [row for row in written if None not in row and row[0] < row[1]]
     if len(timed) < len(written):
         log.warning("%s: %d annotations have no times; left out", path, len(written) - len(timed))
-    clips = []
+    clips, texts = [], defaultdict[tuple[int, int], str](str)
     for start, end, text in timed:
+        texts[start, end] += f" {text}"  # a symbolic subdivision's parts share their parent's times
+    for (start, end), text in sorted(texts.items()):
         with blame(f"at {start / 1000:g} s"):
             times = (start + origin) / 1000, (end + origin) / 1000
             clips.append(Clip(video, parse_glosses(text), signer, None, *times))
@@ -98,13 +101,15 @@ def encode_elan(segments: Sequence[Segment], media: Path, destination: Path) -> 
     document.rename_tier("default", TIER)
     if kind_of_file(media) is Kind.VIDEO:
         relative = Path(os.path.relpath(media, destination.parent)).as_posix()
+        relative = relative if relative.startswith("../") else f"./{relative}"
         kind = "video/mp4" if media.suffix.lower() == ".mp4" else "video/*"
-        document.add_linked_file(f"file://{media.resolve().as_posix()}", f"./{relative}", kind)
+        document.add_linked_file(f"file://{media.resolve().as_posix()}", relative, kind)
     last_end = 0
     for segment in segments:  # a tier's annotations must not be empty or overlap
         start = max(round(segment.start * 1000), last_end)
         last_end = max(round(segment.end * 1000), start + 1)
         document.add_annotation(TIER, start, last_end, segment.label)
+    document.properties = [("lastUsedAnnotationId", document.maxaid)]
     buffer = io.BytesIO()
     tree = ElementTree.ElementTree(library.Elan.to_adocument(document, True))
     tree.write(buffer, "UTF-8", xml_declaration=True)

@@ -57,12 +57,9 @@ class HandActivity:
         heights = np.hstack([hands[..., 1].mean(axis=2), wrists[..., 1]])
         raised, unplaced = (heights < line[:, None]).any(axis=1), seen & np.isnan(line)
         swing = np.fmax.reduce(np.linalg.norm(wrists - before[:, :, -1], axis=-1), 1)
-        moving = np.where(
-            seen,
-            (_speed(before[:, :, :-1], hands) > MOVING)
-            & (raised | unplaced | (swing > SWING * width)),
-            raised & (swing > SWING * width / 3),
-        )
+        swing /= np.maximum(SWING * width, 1e-30)
+        shifted = (_speed(before[:, :, :-1], hands) > MOVING) & (raised | unplaced | (swing > 1))
+        moving = np.where(seen, shifted, raised & (swing > 1 / 3))
         return np.select([moving, raised, unplaced], list(State)[:3], State.RESTING)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from slr.clip import Parts, Recording
 from slr.errors import SlrError
 from slr.features.base import LandmarkFeatures
+from slr.features.vectors import VectorFeatures
 from slr.features.video import VideoFeatures
 from slr.files.landmarks import as_recording
 from slr.media.crops import Cutter
@@ -36,7 +37,7 @@ class Stream:
         if isinstance(features, VideoFeatures):
             self._cutter = self._resources.enter_context(closing(Cutter(features.cutting)))
             self._rate: float = features.rate
-        elif isinstance(features, LandmarkFeatures) and features.kind != "vectors":
+        elif isinstance(features, LandmarkFeatures) and not isinstance(features, VectorFeatures):
             self._parts: Parts = features.parts
             self._detector = Detector(self._parts, still=False)
             self._resources.enter_context(closing(self._detector))
