@@ -22,6 +22,7 @@ from slr.clip import Clip
 from slr.evaluation import judge_clips
 from slr.files.manifest import list_clips
 from slr.files.text import blame
+from slr.ranks import rank
 from slr.scoring import Report
 from slr.settings import parse_options
 from slr.training import train_on
@@ -98,17 +99,21 @@ def main(
         ]
         options = {"model": model, "epochs": epochs, "config": config, "device": device}
         with display.training_progress() as progress:
-            train_on(
+            trained = train_on(
                 "sentences",
                 rows,
                 settings=parse_options(assignments or []),
                 progress=progress,
                 track=display.extraction_progress,
                 **options,
-            ).save(output / "model")
+            )
+        if not rank():
+            trained.save(output / "model")
     else:
         display.note(f"Scoring the model already in {output / 'model'}")
 
+    if rank():  # under torchrun, the first process scores
+        return
     recognizer = slr.Recognizer.load(output / "model", device=device)
     for name, reference in references.items():
         recognizer.features.prefetch(clips[name], display.extraction_progress)

@@ -124,6 +124,7 @@ class Recognizer:
         depth: PathLike | None = None,
         beam_size: int = BEAM_SIZE,
         split: bool = True,
+        track: Tracker | None = None,
     ) -> Recognition:
         """Read the signs in media or a landmark file; raise NoSignerError if nobody is in view.
 
@@ -138,7 +139,7 @@ class Recognizer:
             aspect=aspect,
             depth=None if depth is None else Path(depth),
         )
-        found = read_file(self, clip, beam_size) if split else None
+        found = read_file(self, clip, beam_size, track) if split else None
         return found or self.read(self.prepare(clip), start, beam_size)
 
     def stream(

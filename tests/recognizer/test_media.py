@@ -102,6 +102,7 @@ def test_too_long_a_clip_is_refused_before_extraction(bundled, tmp_path, monkeyp
     monkeypatch.setattr(extraction, "open_frames", None)
     with pytest.raises(slr.SlrError, match="lasts 700 s; the limit"):
         bundled.recognize(write_video(tmp_path / "long.mp4", greys(700), fps=1), split=False)
+    bundled.features.prefetch([Clip(tmp_path / "long.mp4")], track=pytest.fail)
 
 
 def test_nobody_in_view(bundled, tmp_path, capfd):

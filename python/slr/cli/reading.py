@@ -58,6 +58,7 @@ def recognize(
             depth=next(depths, None),
             beam_size=beam_size,
             split=not no_split,
+            track=display.extraction_progress,
         )
         if as_json:
             display.show_json(as_object(path, found))

@@ -43,11 +43,11 @@ def read_recording(clip: Clip, parts: Parts = Parts.HANDS) -> Recording:
     return as_recording(own, _aspect(clip, kind))
 
 
-def recording_blocks(clip: Clip, parts: Parts) -> Iterator[Recording]:
+def recording_blocks(clip: Clip, parts: Parts, track: Tracker | None = None) -> Iterator[Recording]:
     """A clip of any length, BLOCK_FRAMES at a time."""
     kind = kind_of(clip)
     if kind is Kind.VIDEO:
-        fill_cache([clip], parts)
+        _run_several(cache_jobs(clip, parts), track)
     for own in _own_frames(clip, kind, parts):
         for first in range(0, len(own.frames), BLOCK_FRAMES):
             yield as_recording(_sliced(own, first, first + BLOCK_FRAMES), _aspect(clip, kind))
@@ -67,13 +67,19 @@ def as_recording(stored: Landmarks, aspect: float = 1) -> Recording:
 
 def fill_cache(clips: Iterable[Clip], parts: Parts, track: Tracker | None = None) -> None:
     """Extract the media among the clips on every core. Errors wait until a clip is read."""
-    jobs: dict[Path, Job] = {}
+    jobs = []
     for clip in clips:
         with suppress(SlrError, OSError):
-            if kind_of(clip) in MEDIA:
-                jobs |= {job.destination: job for job in cache_jobs(clip, parts)}
-    if sum(not destination.exists() for destination in jobs) > 1:
-        run_for_cache(jobs.values(), track)
+            if (kind := kind_of(clip)) is Kind.VIDEO:
+                check_video_duration(clip)
+            jobs += cache_jobs(clip, parts) if kind in MEDIA else []
+    _run_several(jobs, track)
+
+
+def _run_several(jobs: list[Job], track: Tracker | None) -> None:
+    """A lone job runs when its clip is read."""
+    if len({job.destination for job in jobs if not job.destination.exists()}) > 1:
+        run_for_cache(jobs, track)
 
 
 def _aspect(clip: Clip, kind: Kind) -> float:

@@ -13,6 +13,7 @@ from slr.features.video import VideoFeatures
 from slr.files.landmarks import recording_blocks
 from slr.files.text import blame
 from slr.media.crops import HeldVideo
+from slr.media.jobs import Tracker
 from slr.recognition import Recognition
 from slr.streaming.activity import LONGEST_PART
 from slr.streaming.readers import Block, PauseReader, reader_of
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
     from slr.recognizer import Recognizer
 
 
-def read_file(recognizer: Recognizer, clip: Clip, beam_size: int) -> Recognition | None:
+def read_file(
+    recognizer: Recognizer, clip: Clip, beam_size: int, track: Tracker | None
+) -> Recognition | None:
     """None if the clip is best read whole, as it would be in training: short, with no pause."""
     features = recognizer.features
     if isinstance(features, VideoFeatures):
@@ -29,7 +32,7 @@ def read_file(recognizer: Recognizer, clip: Clip, beam_size: int) -> Recognition
             row[None] for row in features.cutting.rows(clip, any_length=True)
         )
     elif isinstance(features, LandmarkFeatures):
-        blocks = recording_blocks(clip, features.parts)
+        blocks = recording_blocks(clip, features.parts, track)
     else:
         return None
 
