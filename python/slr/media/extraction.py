@@ -77,12 +77,12 @@ def landmarks_of(found: detector.Detection, size: tuple[int, int], fps: float) -
 
 
 def _extract(clip: Clip, parts: Parts) -> Iterator[bytes]:
-    still = is_photo(clip)
-    rows: list[dict[str, np.ndarray]] = []
+    # One buffer: a small array kept for each frame would pin its freed image in the heap.
+    stored, done, last = bytearray(), 0, b""
     with (
         open_frames(clip, seek=True) as (fps, frames),
         detector.quietly(),
-        closing(detector.Detector(parts, still=still)) as finder,
+        closing(detector.Detector(parts, still=is_photo(clip))) as finder,
     ):
         face = pose.face_points()
         size, first = None, round(clip.start * fps)
@@ -95,16 +95,14 @@ def _extract(clip: Clip, parts: Parts) -> Iterator[bytes]:
             row |= dict(zip(pose.HANDS, found.hands, strict=True))
             # Frames of another shape are measured in the first one's units.
             stretch = frame.size[0] / frame.size[1] * size[1] / size[0]
-            row = {
-                name: points * np.array([stretch, 1, stretch, 1], np.float32)
-                for name, points in row.items()
-            }
-            rows += (rows[-1:] or [row]) * (frame.index - first - len(rows)) + [row]
-            if count and len(rows) >= count:
-                del rows[count:]
+            points = np.vstack([*row.values()]) * np.array([stretch, 1, stretch, 1], np.float32)
+            stored += (last or points.tobytes()) * (frame.index - first - done)
+            stored += (last := points.tobytes())
+            done = frame.index - first + 1
+            if count and done >= count:
                 break
     if not size:
         raise SlrError(f"holds no frames after {clip.start:g} s")
-    yield pose.encode_pose(
-        {name: np.stack([row[name] for row in rows]) for name in rows[0]}, fps, size
-    )
+    everything = np.frombuffer(stored, np.float32).reshape(done, -1, 4)[:count]
+    columns = np.split(everything, np.cumsum(list(map(len, row.values())))[:-1], axis=1)
+    yield pose.encode_pose(dict(zip(row, columns, strict=True)), fps, size)
