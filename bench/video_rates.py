@@ -29,7 +29,7 @@ SYSTEMS = [
     ("sentences", "mnm"),
 ]
 LABELS = list("ABCDEFGHIJ")
-ROUNDS = 3
+ROUNDS = 2
 
 
 def seconds_of(run):
