@@ -88,6 +88,8 @@ def run_stages(check):
         check.finish(*stage, until=BUDGET_SECONDS - 120)
 
     options = ["--device", "cuda", "--seconds", "0.05", "-k", TIMED]
+    # These import the recognizers, which need a newer Python than the ops.
+    options += [f"--ignore={ROOT}/bench/test_{n}.py" for n in ("recognizers", "commands", "growth")]
     lines = check.finish(*check.start("bench", [*PYTEST, str(ROOT / "bench"), *options]))
     table = [at for at, line in enumerate(lines) if line.startswith("fastest peer")]
     print("", *(lines[table[0] : -1] if table else []), sep="\n")

@@ -1,7 +1,7 @@
 """Turns measurements into ratios: the fastest peer's median time over ours."""
 
 from collections import defaultdict
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import NamedTuple
 
 OURS = "slr_ext"
@@ -21,6 +21,8 @@ class Timing(NamedTuple):
     who: str
     seconds: float
     peak_bytes: int | None
+    share: float | None
+    """Of the machine's ceiling."""
 
     @property
     def memory(self):
@@ -46,25 +48,35 @@ def case_lines(timings):
         yield (
             f"{ours.row.name:<30}{ours.case:<44}{ours.where:>7}{ours}  "
             f"{peer.who:<17}{peer}{peer.seconds / ours.seconds:>7.2f}x"
+            + (f"{ours.share:>6.0%}" if ours.share else "")
         )
 
 
-def row_lines(timings):
-    rows, memory = defaultdict(lambda: defaultdict(list)), defaultdict(float)
+def ratios_by_row(timings):
+    rows = defaultdict(lambda: defaultdict(list))
     for ours, peer in contests(timings):
         rows[ours.row][ours.where].append(peer.seconds / ours.seconds)
+    return rows
+
+
+def row_lines(timings):
+    rows, memory, shares = ratios_by_row(timings), defaultdict(float), defaultdict(list)
+    for ours, peer in contests(timings):
+        shares[ours.row] += [ours.share] * bool(ours.share)
         if peer.peak_bytes is not None:
             memory[ours.row] = max(memory[ours.row], ours.memory / peer.memory)
 
     places = sorted({where for ratios in rows.values() for where in ratios})
-    columns = [*places, "mean", "worst", "target", "memory"]
+    columns = [*places, "mean", "worst", "target", "memory", "ceiling", "at best"]
     yield f"{'fastest peer / ours':<32}" + "".join(f"{column:>8}" for column in columns)
     for row, ratios in rows.items():
         every = [ratio for some in ratios.values() for ratio in some]
         target = row.gpu_target if "GPU" in places else row.cpu_target
         figures = [geometric_mean(ratios[where]) if ratios[where] else None for where in places]
         figures += [geometric_mean(every), min(every), target, memory[row]]
+        figures += [median(shares[row] or [0]), max(shares[row], default=0)]
         met = min(every) >= 1 and geometric_mean(every) >= (target or 0)
         cells = "".join(f"{figure:>8.2f}" if figure else f"{'-':>8}" for figure in figures)
         yield f"{row.name:<32}{cells}  {'met' if met else 'MISSED'}"
     yield "memory: our peak over the fastest peer's, in the case where that is highest"
+    yield "ceiling: our share of the machine's multiply-adds or bandwidth, in the median case"

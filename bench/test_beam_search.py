@@ -4,12 +4,13 @@ import random
 import pytest
 import torch
 
+from ceilings import Work
 from decoders import CPU_PEERS, LM_WEIGHT, letters, trained_looking
 from ratios import OURS, Row
 from slr_ext import NgramLM, ctc_beam_search, ctc_loss
 
 # (T, V, tokens in the sentence)
-SHAPES = [(141, 1296, 11), (400, 60, 70)]
+SHAPES = [(141, 1296, 11), (400, 60, 70), (1411, 27, 131)]
 BEAMS = [4, 10, 100]
 
 
@@ -54,7 +55,7 @@ def test_one_sequence(threads, measure, device, tmp_path, with_lm, shape, beam_s
     decode = ours if who == OURS else CPU_PEERS[who](log_probs, beam_size, arpa)
     assert exact_score(log_probs, ours(), lm) >= exact_score(log_probs, decode(), lm) - 1e-9
     row = Row("beam search, n-gram", 3, None) if with_lm else Row("beam search", 5, None)
-    measure(decode, who, [row], f"{shape[:2]}, beam {beam_size}")
+    measure(decode, who, [row], f"{shape[:2]}, beam {beam_size}", Work(bytes=batch.nbytes))
 
 
 @pytest.mark.parametrize("who", ["torchaudio", OURS])

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from ceilings import Work
 from ratios import OURS, Row
 from slr_ext import depthwise_conv3d, reference
 from workloads import MODES, workload
@@ -25,4 +26,6 @@ def test_depthwise(threads, measure, device, shape, stride, mode, who):
     weight = torch.randn(shape[1], 1, 3, 3, 3, device=device, requires_grad=True)
     convolve = depthwise_conv3d if who == OURS else reference.depthwise_conv3d
     run = workload(mode, lambda x: convolve(x, weight, stride), x, [weight])
-    measure(run, who, [Row(f"depthwise 3D {mode}", 2, 2)], f"{shape} by {stride}")
+    passes = 3 if mode == "training" else 1
+    work = Work(passes * 27 * x.numel() / stride**2, passes * x.nbytes * (1 + stride**-2))
+    measure(run, who, [Row(f"depthwise 3D {mode}", 2, 2)], f"{shape} by {stride}", work)

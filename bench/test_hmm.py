@@ -1,15 +1,21 @@
 """One HMM for each class, from the same first parameters and for the same number of iterations."""
 
+import sys
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from math import prod
+from unittest.mock import Mock
 
 import pytest
 import torch
 
+from ceilings import Work
 from ratios import OURS, Row
 from slr_ext import GaussianHMM
 
+# pomegranate only imports apricot, whose numba does not run on this NumPy.
+sys.modules.setdefault("apricot", Mock())
 # Up here, because importing pomegranate resets torch's thread count.
 PEERS = [
     name for name in ("hmmlearn", "pomegranate") if find_spec(name) and import_module(f"{name}.hmm")
@@ -93,7 +99,8 @@ def test_fit(threads, measure, device, shape, who):
     def theirs():
         return [hmmlearn_model(hmm, label).fit(*joined[label]) for label in classes]
 
-    measure(ours if who == OURS else theirs, who, [FIT], str(shape))
+    work = Work(ITERATIONS * 4 * int(lengths.sum()) * prod(shape[3:]))  # to score, then to estimate
+    measure(ours if who == OURS else theirs, who, [FIT], str(shape), work)
 
 
 @pytest.mark.parametrize("who", [*PEERS, OURS])
@@ -112,4 +119,5 @@ def test_scoring(threads, measure, device, shape, count, who):
     else:
         models = [hmmlearn_model(hmm, k) for k in range(shape[0])]
         calls = [(model.score, clip.double().numpy()) for model in models for clip in clips]
-    measure(lambda: [call(data) for call, data in calls], who, [SCORING], f"{shape} {count} clips")
+    work, case = Work(2 * int(lengths.sum()) * shape[0] * prod(shape[3:])), f"{shape} {count} clips"
+    measure(lambda: [call(data) for call, data in calls], who, [SCORING], case, work)

@@ -1,7 +1,10 @@
+from itertools import product
+
 import pytest
 import torch
 from torch.nn import functional as F
 
+from ceilings import Work
 from ratios import OURS, Row
 from slr_ext import lp_pool2d
 from workloads import MODES, compiled_if, workload
@@ -14,12 +17,12 @@ SETTINGS = {
     "p 3, 2x2": (3, 2, 2, False, False),
     "p 2.5, 3x3 by 2": (2.5, 3, 2, False, False),
 }
+CASES = [*product(SHAPES, SETTINGS), ((1, 3, 37, 41), "p 2, 2x2"), ((5, 19, 301, 299), "p 2, 2x2")]
 
 
 @pytest.mark.parametrize("who", ["eager", "torch.compile", OURS])
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("setting", SETTINGS)
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize(("shape", "setting"), CASES, ids=str)
 def test_pool(threads, measure, device, shape, setting, mode, who):
     p, window, stride, tanh, channels_last = SETTINGS[setting]
     layout = torch.channels_last if channels_last else torch.contiguous_format
@@ -37,4 +40,7 @@ def test_pool(threads, measure, device, shape, setting, mode, who):
     if device == "cuda" and who == "torch.compile":
         pytest.skip("the GPU's target is set against eager")
     pool = ours if who == OURS else compiled_if(who, theirs)
-    measure(workload(mode, pool, x), who, [Row(f"Lp-pool {mode}", 3, 3)], f"{shape} {setting}")
+    work = Work(bytes=x.nbytes * (1 + stride**-2) * (3 if mode == "training" else 1))
+    measure(
+        workload(mode, pool, x), who, [Row(f"Lp-pool {mode}", 3, 3)], f"{shape} {setting}", work
+    )

@@ -1,9 +1,12 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
+from ceilings import Work
 from ratios import OURS, Row
 from slr_ext import VARIANTS, SlimLSTM, reference
 from workloads import MODES, workload
@@ -15,6 +18,19 @@ SHAPES = [
     (141, 1, 128, 256, False),
     (141, 32, 512, 256, True),
 ]
+# Odd widths, tiny, long, and ten times the batch. One cell of each family takes these.
+ODD_SHAPES = [
+    (37, 3, 19, 45, True),
+    (9, 1, 7, 13, False),
+    (5000, 1, 94, 96, False),
+    (28, 320, 28, 100, False),
+    (53, 7, 301, 517, False),
+]
+FAMILIES = ["lstm", "lstm1", "lstm3", "lstm10"]
+LAYERS = [
+    *product(SHAPES, ["nn.LSTM", "onnxruntime", *VARIANTS, *(f"plain-{v}" for v in VARIANTS)]),
+    *product(ODD_SHAPES, ["nn.LSTM", "onnxruntime", *FAMILIES]),
+]
 # CPU inference, CPU training, GPU
 TARGETS = {
     "lstm": (1.2, 1.7, 1),
@@ -22,6 +38,12 @@ TARGETS = {
     **dict.fromkeys(["lstm3", "lstm4", "lstm5", "lstm4a", "lstm5a", "lstm6"], (3, 4, 2)),
     **dict.fromkeys(["lstm6a", "lstm10", "lstm11"], (5, 7, 5)),
 }
+
+
+def work_of(rnn, frames, mode):
+    passes, weights = 3 if mode == "training" else 1, sum(p.numel() for p in rnn.parameters())
+    values = frames * (rnn.input_size + rnn.hidden_size * (1 + rnn.bidirectional)) + weights
+    return Work(passes * frames * weights, passes * 4 * values)
 
 
 def onnx_lstm(inputs, hidden, bidirectional, threads):
@@ -68,15 +90,12 @@ def onnx_call(x, hidden, bidirectional, threads):
     return lambda: session.run(None, feed)
 
 
-@pytest.mark.parametrize(
-    "who", ["nn.LSTM", "onnxruntime", *VARIANTS, *(f"plain-{variant}" for variant in VARIANTS)]
-)
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize(("shape", "who"), LAYERS, ids=str)
 def test_layer(threads, measure, device, shape, mode, who):
     steps, batch, inputs, hidden, bidirectional = shape
     x = torch.randn(steps, batch, inputs, device=device)
-    variant = who.removeprefix("plain-")
+    variant, work = who.removeprefix("plain-"), None
     rows = [
         Row(f"{name} {mode}", TARGETS[name][MODES.index(mode)], TARGETS[name][2])
         for name in ([variant] if variant in VARIANTS else VARIANTS)
@@ -94,7 +113,8 @@ def test_layer(threads, measure, device, shape, mode, who):
         rnn = SlimLSTM(inputs, hidden, bidirectional=bidirectional, variant=variant, device=device)
         call = SlimLSTM.__call__ if who == variant else reference.slim_lstm
         run = workload(mode, lambda x: call(rnn, x)[0], x, rnn.parameters())
-    measure(run, OURS if who in VARIANTS else who, rows, str(shape))
+        work = work_of(rnn, steps * batch, mode)
+    measure(run, OURS if who in VARIANTS else who, rows, str(shape), work)
 
 
 @pytest.mark.parametrize("who", ["nn.LSTM", OURS])
@@ -108,7 +128,13 @@ def test_uneven_lengths(threads, measure, device, shape, who):
     run = workload(
         "training", lambda x: rnn(packed._replace(data=x))[0].data, packed.data, rnn.parameters()
     )
-    measure(run, who, [Row("lstm uneven lengths, training", 4, 2)], str(shape))
+    measure(
+        run,
+        who,
+        [Row("lstm uneven lengths, training", 4, 2)],
+        str(shape),
+        work_of(rnn, int(lengths.sum()), "training"),
+    )
 
 
 @pytest.mark.parametrize("who", ["nn.LSTM", "onnxruntime", OURS])
@@ -121,4 +147,10 @@ def test_streaming_step(threads, measure, device, inputs, hidden, who):
         run = (
             onnx_call(x, hidden, False, threads) if who == "onnxruntime" else lambda: rnn(x, state)
         )
-        measure(run, who, [Row("lstm streaming step", 1, None)], str((inputs, hidden)))
+        measure(
+            run,
+            who,
+            [Row("lstm streaming step", 1, None)],
+            str((inputs, hidden)),
+            Work(sum(p.numel() for p in rnn.parameters())),
+        )

@@ -2,11 +2,12 @@ import pytest
 import torch
 from torch import nn
 
+from ceilings import Work
 from ratios import OURS, Row
 from slr_ext import MultiScaleTemporalConv
 from workloads import MODES, compiled_if, workload
 
-SHAPES = [(2, 200, 1024), (32, 141, 256), (1, 141, 256)]
+SHAPES = [(2, 200, 1024), (32, 141, 256), (1, 141, 256), (3, 37, 45), (1, 2000, 130)]
 
 
 class TorchUnit(nn.Module):
@@ -43,4 +44,6 @@ def test_unit(threads, measure, device, shape, mode, who):
         run = workload(mode, lambda x: unit(x)[0], x, unit.parameters())
     else:
         run = workload(mode, compiled_if(who, unit), x.mT.contiguous(), unit.parameters())
-    measure(run, who, [Row(f"temporal unit {mode}", 2, 1.5)], str(shape))
+    # Each frame meets 24 taps of the branches and 4 of the merge.
+    work = Work(28 * x.numel() * shape[2] * (3 if mode == "training" else 1))
+    measure(run, who, [Row(f"temporal unit {mode}", 2, 1.5)], str(shape), work)

@@ -21,6 +21,7 @@ MODELS = {
     "pose_detector": "pose_detection/pose_detection",
     "pose_landmarks_detector": "pose_landmark/pose_landmark_full",
     "face_detector": "face_detection/face_detection_short_range",
+    "no_face_detector": "face_detection/face_detection_short_range",
     "face_detector_full_range": "face_detection/face_detection_full_range_sparse",
     "face_landmarks_detector": "face_landmark/face_landmark",
 }
@@ -104,6 +105,37 @@ def with_upright_crops(data: bytes) -> bytes:
     return packed(model, b"TFL3")
 
 
+def with_constant_outputs(data: bytes, constants: dict[int, tuple[list[int], float]]) -> bytes:
+    """Give these outputs a shape and one value, and drop the layers that only they needed."""
+    model = tflite.ModelT.InitFromPackedBuf(data)
+    graph = model.subgraphs[0]
+    needed = {tensor for at, tensor in enumerate(graph.outputs) if at not in constants}
+    for operator in graph.operators[::-1]:
+        if needed.isdisjoint(operator.outputs):
+            graph.operators.remove(operator)
+        else:
+            needed.update(operator.inputs)
+    for at, tensor in enumerate(graph.tensors):
+        if at not in needed and tensor.buffer:
+            model.buffers[tensor.buffer].data, tensor.buffer = None, 0
+    for at, (shape, value) in constants.items():
+        tensor, buffer = graph.tensors[graph.outputs[at]], tflite.BufferT()
+        buffer.data = np.full(shape, value, np.float32).view(np.uint8).ravel()
+        tensor.shape, tensor.shapeSignature, tensor.buffer = shape, None, len(model.buffers)
+        model.buffers.append(buffer)
+    return packed(model, b"TFL3")
+
+
+def without_segmentation(data: bytes) -> bytes:
+    """The mask, which nothing reads, takes a third of the pose model's time."""
+    return with_constant_outputs(data, {2: ([1, 2, 2, 1], 0)})
+
+
+def finding_no_face(data: bytes) -> bytes:
+    """Holistic always looks for a face. Given this detector, it skips that work."""
+    return with_constant_outputs(data, {0: ([1, 896, 16], 0), 1: ([1, 896, 1], -99)})
+
+
 def no_blendshapes() -> bytes:
     """Holistic runs a model of expressions even when none are wanted. This one does nothing."""
     points, scores = tflite.TensorT(), tflite.TensorT()
@@ -121,7 +153,12 @@ def no_blendshapes() -> bytes:
 def main(wheel: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "face_blendshapes.tflite").write_bytes(no_blendshapes())
-    repairs = {"face_landmarks_detector": with_iris_points, "hand_detector": with_upright_crops}
+    repairs = {
+        "face_landmarks_detector": with_iris_points,
+        "hand_detector": with_upright_crops,
+        "pose_landmarks_detector": without_segmentation,
+        "no_face_detector": finding_no_face,
+    }
     with ZipFile(wheel) as archive:
         for name, place in MODELS.items():
             data = archive.read(f"mediapipe/modules/{place}.tflite")

@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(kThreads) convolve_tiles(const Convolution<T> 
 
 // A thread for each channel of each part.
 template <class T, int kStride>
-__global__ void __launch_bounds__(kThreads) correlate_parts(const Convolution<T> c) {
+__global__ void __launch_bounds__(kThreads, 1) correlate_parts(const Convolution<T> c) {
   const Index part = global_thread() / c.channels;
   if (part >= c.parts) return;
   const Lane<T> lane{global_thread() % c.channels};

@@ -63,7 +63,9 @@ SLR_INLINE void convolve(const Convolution<T>& c, const Sources<T, kStride, kBac
   const Index origin = kBack ? first / kStride : first * kStride, channels = c.channels;
   const Index width = kBack ? c.y.width : c.x.width;
   V sums[kWide] = {};
+#ifdef __CUDACC__  // to keep the rows in registers; on the CPU it only makes the build slow
   SLR_UNROLL
+#endif
   for (int tap = 0; tap < 9; ++tap) {
     if (!sources.rows[tap]) continue;
     const T* row = sources.rows[tap] + origin * channels;

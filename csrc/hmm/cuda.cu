@@ -6,7 +6,7 @@ namespace slr::hmm {
 namespace {
 
 template <class T>
-__global__ void __launch_bounds__(kMaxStates) walk(const Viterbi<T> v) {
+__global__ void __launch_bounds__(kMaxStates, 1) walk(const Viterbi<T> v) {
   const Trellis<T> trellis(v, blockIdx.x);
   const int states = v.states, j = threadIdx.x;
   T* const rows = shared_memory<T>();

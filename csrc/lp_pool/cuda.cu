@@ -24,7 +24,7 @@ struct Launch {
 };
 
 template <class T, int kSide, bool kBackward>
-__global__ void __launch_bounds__(kThreads) pool(const Launch<T> launch) {
+__global__ void __launch_bounds__(kThreads, 2) pool(const Launch<T> launch) {
   using Math = DeviceMath<T>;
   const Pooling<T>& p = launch.pooling;
   const auto channels = static_cast<unsigned>(p.channels);

@@ -53,7 +53,8 @@ struct alignas(16) Quad {
 // the first kHeld Quads in registers and the rest in shared memory.
 template <class Pass>
 struct Persistent {
-  static constexpr int kHeld = sizeof(typename Pass::Real) == 4 ? 10 : 1;
+  // As many as leave no spill. The backward pass, which has the extra turn, needs more registers.
+  static constexpr int kHeld = sizeof(typename Pass::Real) == 4 ? (Pass::kExtraTurns ? 8 : 10) : 1;
 
   Pass pass;
   int parts, quads;

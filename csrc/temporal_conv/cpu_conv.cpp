@@ -149,7 +149,7 @@ class Transformed {
 };
 
 constexpr Index kChunkTiles = 288, kDepthBlock = 128, kWidthBlock = 48, kGradientBlock = 64,
-                kGradientRows = 48;
+                kGradientRows = 48, kPlainDepth = 256, kPlainWidth = 256;
 
 // The input's gradient is a convolution too, by the weights transposed and in reverse order.
 template <class T>
@@ -159,10 +159,10 @@ void convolve(const Conv<T>& conv, const FrameTile* tiles, Index tile_count, Ran
   const Channels<T>&in = forward ? conv.x : conv.y, &out = forward ? conv.y : conv.x;
   const Index taps = algorithm.taps, products = algorithm.products;
   const Index chunks = ceil_div(tile_count, kChunkTiles), most_tiles = ceil_div(tile_count, chunks);
-  const Index most_depth = std::min(kDepthBlock, in.count);
+  const Index most_depth = round_up(ceil_div(in.count, ceil_div(in.count, kDepthBlock)), kLanes<T>);
   const Index most_width = round_up(kWidthBlock, tile_strips(kTileRows) * kLanes<T>);
 
-  Transformed<T> inputs(products, most_tiles, in.count, kDepthBlock);
+  Transformed<T> inputs(products, most_tiles, in.count, most_depth);
   Transformed<T> results(products, most_tiles, most_width, most_width);
   // Mixing treats a packed matrix as one flat array, so its gaps must hold numbers too.
   const Index piece_size = PackedView<T>::size_for(most_depth, most_width);
@@ -175,8 +175,8 @@ void convolve(const Conv<T>& conv, const FrameTile* tiles, Index tile_count, Ran
     inputs.fill_inputs(algorithm, in, {0, in.count}, tiles + own.begin, own.size());
     for (Index column = columns.begin; column < columns.end; column += most_width) {
       const Index width = std::min(most_width, columns.end - column);
-      for (Index k = 0; k < in.count; k += kDepthBlock) {
-        const Index depth = std::min(kDepthBlock, in.count - k);
+      for (Index k = 0; k < in.count; k += most_depth) {
+        const Index depth = std::min(most_depth, in.count - k);
         const auto piece = [&](const Buffer<T>& pieces, Index index) {
           return PackedView<T>(pieces.data() + index * piece_stride, depth, width);
         };
@@ -195,17 +195,15 @@ void convolve(const Conv<T>& conv, const FrameTile* tiles, Index tile_count, Ran
         }
         for (Index groups = ceil_div(products, kMixOutputs), group = 0; group < groups; ++group) {
           const Range some = Range::share(products, group, groups);
-          if (taps > 1) {
-            mix<T>({algorithm.from_taps + some.begin * taps, taps, 1},
-                   {plain.data(), piece_stride, taps}, {mixed.data(), piece_stride, some.size()},
-                   PackedView<T>::size_for(depth, width));
-          }
+          mix<T>({algorithm.from_taps + some.begin * taps, taps, 1},
+                 {plain.data(), piece_stride, taps}, {mixed.data(), piece_stride, some.size()},
+                 PackedView<T>::size_for(depth, width));
           for (Index product = some.begin; product < some.end; ++product) {
             const T* const a = inputs.row(product, 0, k);
             T* const c = results.row(product, 0, 0);
             gemm(
                 own.size(), [&](Index tile) { return a + tile * inputs.pitch(); },
-                taps > 1 ? piece(mixed, product - some.begin) : piece(plain, 0),
+                piece(mixed, product - some.begin),
                 [&](Index tile) { return c + tile * most_width; }, {.accumulate = k > 0});
           }
         }
@@ -217,6 +215,37 @@ void convolve(const Conv<T>& conv, const FrameTile* tiles, Index tile_count, Ran
                {out.data + tile.row * out.pitch + column, out.pitch,
                 std::min(algorithm.outputs, tile.after)},
                width, conv.pass == ConvPass::kAddToInput);
+      }
+    }
+  }
+}
+
+// One tap is a plain product, which needs no transform: rows are read and written where they lie.
+template <class T>
+void multiply(const Conv<T>& conv, const FrameTile* tiles, Index tile_count, Range columns) {
+  const bool forward = conv.pass == ConvPass::kForward;
+  const Channels<T>&in = forward ? conv.x : conv.y, &out = forward ? conv.y : conv.x;
+  const Index depths = ceil_div(in.count, kPlainDepth);
+  const Index most_width = std::min(columns.size(), kPlainWidth);
+  const Buffer<T> packed(PackedView<T>::size_for(ceil_div(in.count, depths), most_width));
+  for (Index column = columns.begin; column < columns.end; column += most_width) {
+    for (Index block = 0; block < depths; ++block) {
+      const Range k = Range::share(in.count, block, depths);
+      PackedView<T> weights(packed.data(), k.size(), std::min(most_width, columns.end - column));
+      if (forward) {
+        weights.pack_columns(
+            k.size(), [&](Index n) { return conv.weights + (column + n) * in.count + k.begin; });
+      } else {
+        weights.pack_rows(k.size(), [&](Index row) {
+          return conv.weights + (k.begin + row) * out.count + column;
+        });
+      }
+      for (Index first = 0; first < tile_count; first += kChunkTiles) {
+        gemm(
+            std::min(kChunkTiles, tile_count - first),
+            [&](Index i) { return in.data + tiles[first + i].row * in.pitch + k.begin; }, weights,
+            [&](Index i) { return out.data + tiles[first + i].row * out.pitch + column; },
+            {.accumulate = block > 0 || conv.pass == ConvPass::kAddToInput});
       }
     }
   }
@@ -322,7 +351,8 @@ void run(const Conv<T>& conv, int threads) {
   parallel_for(threads, threads, [&](Index task) {
     const Range own = Range::share(count, task / across, down);
     const Range columns = Range::share(out.count, task % across, across, line);
-    if (own.size() && columns.size()) convolve(conv, tiles.data() + own.begin, own.size(), columns);
+    const auto kernel = algorithm.taps == 1 ? multiply<T> : convolve<T>;
+    if (own.size() && columns.size()) kernel(conv, tiles.data() + own.begin, own.size(), columns);
   });
 }
 

@@ -15,7 +15,7 @@ template <class T>
 Algorithm<T> read_algorithm(const AlgorithmTensors& tensors, Index taps) {
   const Index outputs = tensors.from_products.sizes[0], products = tensors.from_products.sizes[1];
   require(taps % 2 == 1 && outputs > 0 && products > 0, "a kernel's size must be odd");
-  require(taps > 1 || products == 1, "a single tap takes the plain sum");
+  require(taps > 1 || (products == 1 && outputs == 1), "a single tap takes the plain sum");
   return {taps,
           outputs,
           products,

@@ -21,8 +21,17 @@ class Parts(Enum):
     """What to look for in an image. Each includes those before it."""
 
     HANDS = auto()
+    TORSO = auto()
+    """The head and shoulders, a few times a second."""
     BODY = auto()
     FACE = auto()
+
+    @classmethod
+    def named(cls, name: str) -> Parts:
+        known = {parts.name.lower(): parts for parts in cls}
+        if name not in known:
+            raise SlrError(f"unknown parts {name!r}; choose from: {', '.join(known)}")
+        return known[name]
 
 
 class BodyPoint(NamedTuple):

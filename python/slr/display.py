@@ -7,14 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from rich import progress as bars
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from slr.scoring import EDITS, Report
 
 if TYPE_CHECKING:
+    from rich.progress import Progress as Bar
+
     from slr.fitting import Epoch, Progress
     from slr.recognition import Recognition
 
@@ -122,7 +119,10 @@ def show_installation(info: dict[str, Any]) -> None:
     say(f"Cells: {', '.join(info['cells'])}")
 
 
-def _bar(title: str) -> bars.Progress:
+def _bar(title: str) -> Bar:
+    from rich import progress as bars  # Here, so that `slr --help` is quick.
+    from rich.console import Console
+
     console = Console(stderr=True)
     columns = bars.TextColumn(title), bars.BarColumn(), bars.TimeRemainingColumn()
     return bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
@@ -165,6 +165,10 @@ def _percent(fraction: float | None) -> str:
 def _show_table(rows: list[dict[str, Any]]) -> None:
     if not rows:
         return
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, pad_edge=False)
     for index, name in enumerate(rows[0]):
         table.add_column(name, justify="right" if index else "left", overflow="fold")

@@ -17,8 +17,6 @@ from slr.media.extraction import pose_job
 from slr.media.jobs import Job, Tracker, run_jobs
 from slr.scoring import PathLike
 
-PARTS = {part.name.lower(): part for part in Parts}
-
 
 @dataclass(frozen=True)
 class Extraction:
@@ -41,12 +39,11 @@ def extract(
 ) -> Extraction:
     """Write landmarks under `output`, at each file's place below its folder or manifest.
 
-    `parts` is "hands", "body" (hands too) or "face" (all three). With `frames`, a folder of images
-    is one clip at `fps`; otherwise each image is a photo. `shard` "2/8" takes the second of eight
-    shares of the files.
+    `parts` is "hands", "torso", "body" or "face", each with those before it. With `frames`, a
+    folder of images is one clip at `fps`; otherwise each image is a photo. `shard` "2/8" takes the
+    second of eight shares of the files.
     """
-    if parts not in PARTS:
-        raise SlrError(f"unknown parts {parts!r}; choose from: {', '.join(PARTS)}")
+    wanted = Parts.named(parts)
     named = re.fullmatch(r"(\d{1,6})/(\d{1,6})", shard)
     if not named or not 1 <= int(named[1]) <= int(named[2]):
         raise SlrError(f"the shard is {shard!r}; write it as 2/8, counting from 1")
@@ -63,7 +60,7 @@ def extract(
                 continue
             job = pose_job(
                 clip,
-                PARTS[parts],
+                wanted,
                 Path(output, name.parent, f"{name.name if clip.path.is_dir() else name.stem}.pose"),
             )
             other = jobs.setdefault(job.destination, job).clip.path

@@ -41,9 +41,9 @@ def save_results[Source: PathLike](
     *,
     overwrite: bool = False,
     fps: float = DEFAULT_FPS,
-    body: bool = False,
+    parts: str = "hands",
 ) -> None:
-    """Save what was read from each file. `fps` and `body` (draw arms too) are for an .mp4."""
+    """Save what was read from each file. `fps` and `parts`, as in `extract`, are for an .mp4."""
     output, named = Path(output), {str(source): found for source, found in results.items()}
     check_output(output, list(named), overwrite=overwrite)
     suffix = output.suffix.lower()
@@ -59,5 +59,4 @@ def save_results[Source: PathLike](
         else:
             from slr.overlay import write_overlay  # Slow to import.
 
-            parts = Parts.BODY if body else Parts.HANDS
-            write_overlay(Clip(Path(source), fps=fps), parts, found.segments, partial)
+            write_overlay(Clip(Path(source), fps=fps), Parts.named(parts), found.segments, partial)

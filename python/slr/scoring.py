@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rapidfuzz.distance import Levenshtein
-
 from slr.errors import SlrError
 from slr.files.transcripts import Pair, read_pairs
 
@@ -49,6 +47,8 @@ def count_edits(reference: Sequence[str], hypothesis: Sequence[str]) -> tuple[in
     which sclite's weights prefer too. An error costs `unit` and a substitution one more, so
     both counts can be read from one weighted distance.
     """
+    from rapidfuzz.distance import Levenshtein  # Here, so that `slr --help` is quick.
+
     unit = len(reference) + 1
     distance = Levenshtein.distance(reference, hypothesis, weights=(unit, unit, unit + 1))
     errors, substitutions = divmod(distance, unit)

@@ -111,8 +111,8 @@ def _save(
     fps: float,
 ) -> None:
     if output and results:
-        body = getattr(recognizer.features, "parts", None) is Parts.BODY
-        slr.save_results(results, output, overwrite=overwrite, fps=fps, body=body)
+        parts = getattr(recognizer.features, "parts", Parts.HANDS).name.lower()
+        slr.save_results(results, output, overwrite=overwrite, fps=fps, parts=parts)
         display.note(f"Saved {output}")
 
 

@@ -17,7 +17,9 @@ def extract(
         list[Path], Argument(metavar="SOURCE...", help="Photos, videos, folders or manifests.")
     ],
     output: Annotated[Path, Option("--output", "-o", help="The folder for the .pose files.")],
-    parts: Annotated[str, Option(help="hands; body (and hands); face (and both).")] = "body",
+    parts: Annotated[
+        str, Option(help="hands, torso, body or face; each has those before it.")
+    ] = "body",
     frames: Annotated[bool, Option("--frames", help="A folder of images is one clip.")] = False,
     fps: Fps = DEFAULT_FPS,
     overwrite: Annotated[bool, Option("--overwrite", help="Redo files already written.")] = False,

@@ -1,5 +1,7 @@
 """From a clip to batches of network inputs."""
 
+from collections.abc import Callable
+
 from slr.clip import Clip
 from slr.features.base import Features
 from slr.features.cues import CueFeatures
@@ -33,7 +35,7 @@ FEATURE_KINDS: dict[str, type[Features]] = {
 
 
 def landmark_features(
-    of_hands: type[HandFeatures], clips: list[Clip], *, mirror: bool = True
+    of_hands: Callable[[bool], HandFeatures], clips: list[Clip], *, mirror: bool = True
 ) -> Features:
     """Choose the features for landmark files of the same form as the first clip's."""
     width = vector_width(clips[0])

@@ -64,8 +64,10 @@ class Features(ABC):
 
 
 class LandmarkFeatures(Features):
-    parts: ClassVar[Parts] = Parts.HANDS
-    """What to extract from photos and video."""
+    @property
+    def parts(self) -> Parts:
+        """What to extract from photos and video."""
+        return Parts.HANDS
 
     @abstractmethod
     def prepare(self, recording: Recording) -> Tensor:

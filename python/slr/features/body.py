@@ -35,10 +35,10 @@ def has_body(recording: Recording) -> bool:
     return recording.body is not None and bool(shows_body(torch.from_numpy(recording.body)))
 
 
-def any_has_body(clips: list[Clip]) -> bool:
+def any_has_body(clips: list[Clip], parts: Parts = Parts.BODY) -> bool:
     """Judged by a few clips from across the list. Errors wait until a clip is read for use."""
     for clip in clips[:: -(-len(clips) // CLIPS_SAMPLED)]:
         with suppress(SlrError, OSError):
-            if has_body(read_recording(clip, Parts.BODY)):
+            if has_body(read_recording(clip, parts)):
                 return True
     return False

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from slr.clip import Clip
 from slr.features.body import SHOULDERS, has_body, points_of
+from slr.features.hands import centred, norms
 from slr.features.normalising import KNUCKLES, WRIST
-from slr.features.shape_augmentation import size_of
 from slr.features.signs import SignFeatures
 from slr.features.timing import frame_differences, pad_frames, sample_frames
 from slr.files.landmarks import read_recording
@@ -66,22 +66,19 @@ class CueFeatures(SignFeatures):
         lengths = torch.full((len(clips),), self.frames)
         return sample_frames(clips, self.frames, warp=augment), lengths
 
-    def _describe(self, tracks: Tensor) -> Tensor:
-        side = torch.tensor([[1.0], [-1.0]])
-        tracks = tracks * torch.cat([side, torch.ones_like(side)], dim=1)[:, None]
-        hands, anchors = tracks[..., :21, :], tracks[..., 21:, :]
-        palm = hands[..., [WRIST, *KNUCKLES], :].mean(dim=-2, keepdim=True)
-        distances = (anchors - palm).square().sum(dim=-1).nan_to_num(torch.inf)
-        nearest = (distances == distances.amin(dim=-1, keepdim=True)) & distances.isfinite()
-        seen = palm[..., 0].isfinite().float()
-        cues = [
-            ((hands - palm) / (size_of(hands) + 0.05)).flatten(-2),
-            frame_differences(palm[..., 0, :]) * 3,
-            nearest,
-            seen * (0 if self.mirror else side),
+    def _describe(self, hands: Tensor) -> list[Tensor]:
+        radius = centred(hands)[2]
+        palm = hands[:, [WRIST, *KNUCKLES]].mean(dim=1, keepdim=True)
+        distances = norms(hands[:, 21:] - palm).nan_to_num(torch.inf)
+        nearest = (distances == distances.amin(dim=0, keepdim=True)) & distances.isfinite()
+        seen = radius.isfinite().float()
+        return [
+            ((hands[:, :21] - palm) / radius).transpose(0, 1).flatten(0, 1),
+            frame_differences(palm[:, 0], dim=-1) * 3,
+            nearest.float(),
+            self._sides(seen),
             seen,
         ]
-        return torch.cat(cues, dim=-1)
 
 
 @lru_cache(maxsize=1)

@@ -17,6 +17,8 @@ from slr.features.tracking import Array, track_hands
 PARENTS = [0, 1, 2, 3, 0, 5, 6, 7, 0, 9, 10, 11, 0, 13, 14, 15, 0, 17, 18, 19]
 # A false detection far from the signer must not swamp the other features.
 FEATURE_LIMIT = 6.0
+# Mirrors the second hand of (x and y, points, 2 hands, B, T).
+SIDES = torch.tensor([[1.0, -1.0], [1.0, 1.0]]).view(2, 1, 2, 1, 1)
 
 
 def checked_hands(recording: Recording) -> Array:
@@ -56,35 +58,54 @@ class HandFeatures(LandmarkFeatures):
 
     def batch(self, clips: list[Tensor], *, augment: bool = False) -> tuple[Tensor, Tensor]:
         tracks, lengths = self._frames(clips, augment)
+        # With points first and time last, every operation runs along long rows.
         if augment:
-            tracks = torch.view_as_real(augment_hands(torch.view_as_complex(tracks), self.blur))
-        return self._describe(tracks).nan_to_num_(0).clamp_(-FEATURE_LIMIT, FEATURE_LIMIT), lengths
+            points = torch.view_as_complex(tracks).permute(3, 2, 0, 1).contiguous()
+            planes = torch.view_as_real(augment_hands(points, self.blur)).movedim(-1, 0)
+        else:
+            planes = tracks.permute(4, 3, 2, 0, 1)
+        cues = torch.cat(self._describe(planes.contiguous() * SIDES))
+        cues = cues.nan_to_num_(0).clamp_(-FEATURE_LIMIT, FEATURE_LIMIT)
+        return cues.permute(1, 2, 3, 0).contiguous().permute(1, 2, 0, 3), lengths
 
     def _frames(self, clips: list[Tensor], augment: bool) -> tuple[Tensor, Tensor]:
         return pad_frames(clips, self.step, warp=augment)
 
-    def _describe(self, tracks: Tensor) -> Tensor:
-        side = torch.tensor([[1.0], [-1.0]])
-        x, y = tracks[..., 0] * side, tracks[..., 1].contiguous()
-        centre = torch.stack([x.mean(dim=-1), y.mean(dim=-1)], dim=-1)
-        x, y = x - centre[..., :1], y - centre[..., 1:]
-        radius = (x * x + y * y).mean(dim=-1, keepdim=True).sqrt() + 0.05
-        bone_x, bone_y = x[..., 1:] - x[..., PARENTS], y[..., 1:] - y[..., PARENTS]
-        bone_length = (bone_x * bone_x + bone_y * bone_y).sqrt() + 0.05
-        other = centre.flip(2) * torch.tensor([-1.0, 1.0])
+    def _describe(self, hands: Tensor) -> list[Tensor]:
+        """From (x and y, points, 2 hands, B, T), the second mirrored, to (cues, 2 hands, B, T)."""
+        centre, shape, radius = centred(hands)
+        bones = shape[:, 1:] - shape.index_select(1, torch.tensor(PARENTS))
+        offset = centre.flip(1) * torch.tensor([-1.0, 1.0]).view(2, 1, 1, 1) - centre
         seen = radius.isfinite().float()
-        cues = [
-            x / radius,
-            y / radius,
-            bone_x / bone_length,
-            bone_y / bone_length,
+        return [
+            shape.flatten(0, 1),
+            (bones / (norms(bones) + 0.05 / radius)).flatten(0, 1),
             centre * 0.7,
-            frame_differences(centre) * 4,
-            torch.tanh((other - centre) / 2) * 2,
-            frame_differences(other - centre) * 3,
+            frame_differences(centre, dim=-1) * 4,
+            torch.tanh(offset / 2) * 2,
+            frame_differences(offset, dim=-1) * 3,
             radius.log() * 2 + 1,
             seen,
-            seen.flip(2),
-            seen * (0 if self.mirror else side),
+            seen.flip(1),
+            self._sides(seen),
+            *self._more(hands, centre, shape),
         ]
-        return torch.cat(cues, dim=-1)
+
+    def _sides(self, seen: Tensor) -> Tensor:
+        return seen * (0 if self.mirror else SIDES[0])
+
+    def _more(self, hands: Tensor, centre: Tensor, shape: Tensor) -> list[Tensor]:
+        return []
+
+
+def norms(vectors: Tensor) -> Tensor:
+    """Of vectors whose x and y lie along the first dimension."""
+    return (vectors[0] * vectors[0]).addcmul(vectors[1], vectors[1]).sqrt()
+
+
+def centred(hands: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each hand's centre, its 21 points about that over their spread, and the spread."""
+    centre = hands[:, :21].mean(dim=1)
+    shape = hands[:, :21] - centre[:, None]
+    radius = ((shape * shape).flatten(0, 1).sum(dim=0, keepdim=True) / 21).sqrt() + 0.05
+    return centre, shape / radius, radius

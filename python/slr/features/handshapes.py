@@ -93,7 +93,11 @@ def tip_distances(points: Tensor, every: int = 1) -> Tensor:
     """From each fingertip to every so many points of hands of size 1, about centred on zero."""
     axes = points.movedim(-1, 0).contiguous()
     distances = (axes[..., TIPS, None] - axes[..., None, ::every]).square().sum(dim=0).sqrt()
-    return (distances.flatten(-2) - 1.2) * 1.5
+    return scaled_distances(distances.flatten(-2))
+
+
+def scaled_distances(distances: Tensor) -> Tensor:
+    return (distances - 1.2) * 1.5
 
 
 def random_frames(clips: list[Tensor]) -> Tensor:

@@ -1,16 +1,15 @@
 """Features of one isolated sign: the hands, where they are on the body, and a fixed length."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from slr.clip import Parts, Recording
 from slr.features.body import POINT_NAMES, SHOULDERS, body_points, points_of, shows_body
-from slr.features.hands import HandFeatures, checked_hands, resample_tracks
-from slr.features.handshapes import TIPS, tip_distances
+from slr.features.hands import HandFeatures, checked_hands, norms, resample_tracks
+from slr.features.handshapes import TIPS, scaled_distances
 from slr.features.normalising import centre_of, quantile
-from slr.features.shape_augmentation import size_of
 from slr.features.timing import frame_differences, sample_frames
 from slr.features.tracking import track_hands
 
@@ -27,9 +26,15 @@ REST_SPEED = 3.0  # palm lengths a second
 class SignFeatures(HandFeatures):
     """Each hand has a 22nd point, the nose, which is NaN if nothing tells where it is."""
 
+    holistic: bool = field(default=True, kw_only=True)
+    """Whether video goes through MediaPipe Holistic, as for models saved before there was TORSO."""
+
     kind = "signs"
-    parts = Parts.BODY
     blur = 0.45  # with no sentence around it, a sign is told from others by finer detail
+
+    @property
+    def parts(self) -> Parts:
+        return Parts.BODY if self.holistic else Parts.TORSO
 
     @property
     def size(self) -> int:
@@ -64,21 +69,15 @@ class SignFeatures(HandFeatures):
     def _frames(self, clips: list[Tensor], augment: bool) -> tuple[Tensor, Tensor]:
         return sample_frames(clips, FRAMES, warp=augment), torch.full((len(clips),), FRAMES)
 
-    def _describe(self, tracks: Tensor) -> Tensor:
-        hands, nose = tracks[..., :NOSE, :], tracks[..., NOSE, :]
-        mirrored = torch.tensor([[1.0, 1.0], [-1.0, 1.0]])
-        places = [hands.mean(dim=-2), hands[..., INDEX_TIP, :]]
-        cues = [torch.tanh((place - nose) * mirrored / 4) * 4 for place in places]
-        shape = (
-            (hands - hands.mean(dim=-2, keepdim=True)) * mirrored[:, None] / (size_of(hands) + 0.05)
-        )
-        fingers = [
-            tip_distances(shape, every=2),
-            frame_differences(shape[..., ::4, :].flatten(-2)) * 2,
+    def _more(self, hands: Tensor, centre: Tensor, shape: Tensor) -> list[Tensor]:
+        nose, tips = hands[:, NOSE], shape[:, TIPS[0] :: 4]
+        distances = norms(tips[:, :, None] - shape[:, None, ::2]).flatten(0, 1)
+        return [
+            scaled_distances(distances),
+            frame_differences(shape[:, ::4].transpose(0, 1).flatten(0, 1), dim=-1) * 2,
+            *(torch.tanh((place - nose) / 4) * 4 for place in (centre, hands[:, INDEX_TIP])),
+            nose[:1].isfinite().float(),
         ]
-        return torch.cat(
-            [super()._describe(hands), *fingers, *cues, nose[..., :1].isfinite()], dim=-1
-        )
 
 
 def _resting(tracks: Tensor, shoulders: Tensor, fps: float) -> Tensor:

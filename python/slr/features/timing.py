@@ -63,6 +63,8 @@ def seen_span(clip: Tensor) -> tuple[int, int]:
 
 
 def _seen_spans(clips: Tensor) -> tuple[Tensor, Tensor]:
+    if clips.dim() > 3:  # a hand is whole or missing, so one coordinate tells
+        clips = clips[..., 0, 0]
     seen = clips.reshape(*clips.shape[:2], -1).isfinite().any(dim=2).float()
     return seen.argmax(dim=1, keepdim=True), seen.shape[1] - seen.flip(1).argmax(1, keepdim=True)
 
@@ -93,6 +95,7 @@ def random_spans(rows: int, frames: int, *, share: float, length: int) -> Tensor
     return torch.nn.functional.max_pool1d(starts, length, stride=1)[:, 0].bool()
 
 
-def frame_differences(values: Tensor) -> Tensor:
-    """The change since the previous frame, for (B, T, ...) values; zero in the first frame."""
-    return values - values[:, (torch.arange(values.shape[1]) - 1).clamp(min=0)]
+def frame_differences(values: Tensor, dim: int = 1) -> Tensor:
+    """The change since the previous frame, which is zero in the first."""
+    earlier = torch.cat([values.narrow(dim, 0, 1), values], dim).narrow(dim, 0, values.shape[dim])
+    return values - earlier

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from slr.clip import Parts
 from slr.media.frames import Image
 from slr.media.graphs import Graph, GraphName
+from slr.media.torso import TorsoTracker
 
 # Changes whenever the same image could give other landmarks, which retires cached ones.
 VERSION = "mediapipe-0.10.33/1"
@@ -57,17 +58,21 @@ class Detector:
         self._parts, self._still = parts, still
         self._shape: tuple[int, ...] = ()
         self._graphs: dict[GraphName, Graph] = {}
+        self._torso = TorsoTracker(lambda image: self._hands(image, 0), _find_body)
 
     def close(self) -> None:
         for graph in self._graphs.values():
             graph.close()
 
-    def detect(self, image: Image) -> Detection:
+    def detect(self, image: Image, seconds: float = 0) -> Detection:
         found = Detection(
             _points(None, 42).reshape(2, 21, 4), _points(None, 33), _points(None, 468)
         )
+        if self._parts is Parts.TORSO and not self._still:
+            found.hands[:], found.body[:] = self._torso(image, seconds)
+            return found
         if self._parts is not Parts.HANDS:
-            whole = self._process("holistic", image)
+            whole = self._process("holistic" if self._parts is Parts.FACE else "faceless", image)
             found.body[:] = _points(whole.pose_landmarks, 33, with_visibility=True)
             if self._parts is Parts.FACE:
                 found.face[:] = _points(whole.face_landmarks, 468)
@@ -98,7 +103,9 @@ class Detector:
     def _hands(self, image: Image, border: float) -> Points:
         size = np.array(image.shape[1::-1])
         left, top = margin = (size * border).astype(int)
-        result = self._process("hands", np.pad(image, ((top, top), (left, left), (0, 0))))
+        result = self._process(
+            "hands", np.pad(image, ((top, top), (left, left), (0, 0))) if border else image
+        )
         hands = np.zeros((2, 21, 4), np.float32)
         for hand, side in zip(result.hand_landmarks, result.handedness, strict=True):
             slot = int(side[0].category_name == "Right")  # both may get the same name
@@ -111,7 +118,9 @@ class Detector:
     def _process(self, name: GraphName, image: Image) -> Any:
         if self._still:
             return still_graph(name)(image)
-        if name == "holistic" and image.shape != self._shape:  # it cannot follow a change of size
+        if (
+            name != "hands" and image.shape != self._shape
+        ):  # Holistic cannot follow a change of size
             self._shape = image.shape
             if stale := self._graphs.pop(name, None):
                 stale.close()
@@ -126,6 +135,11 @@ def still_graph(name: GraphName) -> Graph:
     # Closing needs MediaPipe's thread, which has stopped by the time that atexit's hooks run.
     threading._register_atexit(graph.close)  # type: ignore[attr-defined]
     return graph
+
+
+def _find_body(image: Image) -> Points:
+    bodies = still_graph("body")(image).pose_landmarks
+    return _points(bodies[0] if bodies else None, 33, with_visibility=True)
 
 
 def _is_face(pixels: NDArray[Any], face: Any) -> bool:

@@ -89,7 +89,7 @@ def _extract(clip: Clip, parts: Parts) -> Iterator[bytes]:
         count = None if clip.end is None else round(clip.end * fps) - first
         for frame in dropwhile(lambda frame: frame.index < first, frames):
             size = size or frame.size
-            found = finder.detect(frame.image)
+            found = finder.detect(frame.image, frame.index / fps)
             row = {pose.BODY: found.body} if parts is not Parts.HANDS else {}
             row |= {pose.FACE: found.face[face]} if parts is Parts.FACE else {}
             row |= dict(zip(pose.HANDS, found.hands, strict=True))

@@ -15,9 +15,9 @@ from slr.clip import Parts
 from slr.media.detector import Detector, quietly, still_graph
 from slr.media.frames import Frame
 from slr.media.pictures import Square
+from slr.media.torso import SHOULDERS
 
 LARGEST_CROP = 200  # pixels; a larger image is a scene in which to find the signer
-SHOULDERS = (11, 12)
 SIGNING_SPACE = 1.15  # shoulder widths each way
 HAND_MARGIN = 1.35
 HEAD_MARGIN = 1.25

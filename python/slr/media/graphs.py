@@ -2,6 +2,7 @@
 
 import io
 from contextlib import suppress
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
@@ -28,7 +29,7 @@ FACE_CONFIDENCE = 0.6  # below this, some fists are taken for faces
 # Smoothing goes by time. One pace for every video makes it depend on the frames alone.
 FRAME_MILLISECONDS = 33
 
-type GraphName = Literal["hands", "holistic", "body", "faces"]
+type GraphName = Literal["hands", "holistic", "faceless", "body", "faces"]
 
 
 class Graph:
@@ -64,6 +65,8 @@ def _start(tasks: Any, name: GraphName, still: bool) -> Any:
             options |= {"min_hand_detection_confidence": PHOTO_CONFIDENCE} if still else {}
         case "holistic":
             task, model = "HolisticLandmarker", _bundle(*HOLISTIC_MODELS)
+        case "faceless":
+            task, model = "HolisticLandmarker", _bundle(*HOLISTIC_MODELS, faceless=True)
         case "body":
             task, model = "PoseLandmarker", _bundle("pose_detector", "pose_landmarks_detector")
         case "faces":
@@ -80,10 +83,12 @@ def _model(name: str) -> bytes:
     return (MODELS / f"{name}.tflite").read_bytes()
 
 
-def _bundle(*names: str) -> bytes:
+@cache
+def _bundle(*names: str, faceless: bool = False) -> bytes:
     """A .task file is a zip of models."""
     bundle = io.BytesIO()
     with ZipFile(bundle, "w") as archive:
         for name in names:
-            archive.writestr(f"{name}.tflite", _model(name))
+            source = "no_face_detector" if faceless and name == "face_detector" else name
+            archive.writestr(f"{name}.tflite", _model(source))
     return bundle.getvalue()

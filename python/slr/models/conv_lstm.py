@@ -68,16 +68,16 @@ class ConvLSTM(Network):
         self.heads = nn.ModuleList([conv_head, nn.Linear(2 * hidden_size, tokens)])
 
     def forward(self, inputs: Tensor, lengths: Tensor) -> list[Tensor]:
-        inside = Packing(lengths, inputs.shape[1], inputs.device)
-        x = inside.pad(self.embed(inside.pack(self.dropout(inputs))))
-        batch, _, count, _ = x.shape
-        x, _ = self.shorten(
-            self.dropout(x.transpose(1, 2).flatten(0, 1)), lengths.repeat_interleave(count)
-        )
+        # Streams go one after the other, as further clips.
+        batch, frames, count, _ = inputs.shape
+        each = Packing(repeated := lengths.repeat(count), frames, inputs.device)
+        x = self.dropout(inputs.permute(2, 0, 1, 3).flatten(0, 1))
+        x = self.dropout(each.pad(self.embed(each.pack(x))))
+        x, _ = self.shorten(x, None if each.is_full else repeated)
 
         lengths = Network.output_lengths(self, lengths)
         packing = Packing(lengths, x.shape[1], x.device)
-        streams = [packing.pack(stream) for stream in x.unflatten(0, (batch, count)).unbind(dim=1)]
+        streams = list(map(packing.pack, x.unflatten(0, (count, batch)).unbind()))
         first, last = streams[0], streams[-1]
         x = self.join(torch.cat([first + last, (first - last).abs()], dim=-1))[:, None]
         for block in self.blocks:
@@ -85,7 +85,7 @@ class ConvLSTM(Network):
 
         x = self.dropout(packing.pad(self.norm(x.squeeze(1))))
         local = self.heads[0](x)
-        context, _ = self.rnn(x, lengths=lengths)
+        context, _ = self.rnn(x, lengths=None if packing.is_full else lengths)
         return [local, local + self.heads[1](self.dropout(context))]
 
 

@@ -13,20 +13,23 @@ class Packing:
 
     def __init__(self, lengths: Tensor, frames: int, device: torch.device) -> None:
         self.shape = (len(lengths), frames)
-        if torch.compiler.is_exporting():  # one clip, with no padding
-            self.index = torch.arange(frames)
+        # An exported graph reads one clip.
+        self.is_full = torch.compiler.is_exporting() or int(lengths.min()) == frames
+        if self.is_full:
+            self.index = torch.arange(len(lengths) * frames, device=device)
         else:
             inside = torch.arange(frames) < lengths.cpu()[:, None]
             self.index = inside.flatten().nonzero()[:, 0].to(device)
 
     def pack(self, padded: Tensor) -> Tensor:
-        return padded.flatten(0, 1).index_select(0, self.index)
+        rows = padded.flatten(0, 1)
+        return rows if self.is_full else rows.index_select(0, self.index)
 
     def pad(self, packed: Tensor) -> Tensor:
-        if torch.compiler.is_exporting():
-            return packed[None]
-        zeros = packed.new_zeros(self.shape[0] * self.shape[1], *packed.shape[1:])
-        return zeros.index_copy_(0, self.index, packed).view(*self.shape, *packed.shape[1:])
+        if not self.is_full:
+            zeros = packed.new_zeros(self.shape[0] * self.shape[1], *packed.shape[1:])
+            packed = zeros.index_copy_(0, self.index, packed)
+        return packed.reshape(*self.shape, *packed.shape[1:])
 
 
 class FrameNorm(nn.BatchNorm1d):
@@ -49,7 +52,7 @@ class Dense(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         rows = self.norm(self.linear(x.flatten(0, -2)))
-        return functional.relu(rows).view(*x.shape[:-1], -1)
+        return rows.relu_().view(*x.shape[:-1], -1)
 
 
 class ChannelDropout(nn.Module):
@@ -62,7 +65,7 @@ class ChannelDropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
             return x
-        return x * functional.dropout(torch.ones_like(x[:, :1]), self.rate)
+        return x * ((torch.rand_like(x[:, :1]) >= self.rate) / (1 - self.rate)).to(x.dtype)
 
 
 class TemporalBlock(nn.Module):

@@ -49,7 +49,7 @@ def class_loss(network: Network, features: Features, step: Step, mixup: float = 
     targets = functional.one_hot(labels, len(step.labels)).float()
     if mixup:
         shares = torch.rand(len(inputs), 1) / 2 * (torch.rand(len(inputs), 1) < mixup)
-        inputs = inputs.lerp(inputs.roll(1, dims=0), shares[..., None, None])
+        inputs = inputs.lerp_(inputs.roll(1, dims=0), shares[..., None, None])
         targets = targets.lerp(targets.roll(1, dims=0), shares)
     heads = network(inputs.to(network.device), lengths)
     logits = torch.cat([head[:, 0, BLANK + 1 :] for head in heads])

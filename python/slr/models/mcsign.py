@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from slr.bounds import Count, Share, Size, ThreeSizes
-from slr.clip import Clip
+from slr.clip import Clip, Parts
 from slr.descent import Schedule
 from slr.features.body import any_has_body
 from slr.features.cues import CUE_SIZES, CueFeatures
@@ -101,7 +101,7 @@ class McSign(McSignC):
 
 
 def _can_locate(clips: list[Clip], wanted: bool) -> bool:
-    if wanted and not any_has_body(clips):
+    if wanted and not any_has_body(clips, Parts.TORSO):
         log.warning("the data has no body points, so the model goes without its location cue")
         return False
     return wanted
@@ -110,13 +110,13 @@ def _can_locate(clips: list[Clip], wanted: bool) -> bool:
 def word_features(
     clips: list[Clip], *, frames: Count = 12, location: bool = True, mirror: bool = True
 ) -> CueFeatures:
-    return CueFeatures(mirror, _can_locate(clips, location), frames=frames)
+    return CueFeatures(mirror, _can_locate(clips, location), frames=frames, holistic=False)
 
 
 def sentence_features(
     clips: list[Clip], *, step: Count = 4, location: bool = True, mirror: bool = True
 ) -> CueFeatures:
-    return CueFeatures(mirror, _can_locate(clips, location), step=step)
+    return CueFeatures(mirror, _can_locate(clips, location), step=step, holistic=False)
 
 
 WORDS = System(

@@ -34,7 +34,7 @@ class PooledConvLSTM(ConvLSTM):
 SYSTEM = System(
     name="pooled-conv-lstm",
     level="words",
-    features=partial(landmark_features, SignFeatures),
+    features=partial(landmark_features, partial(SignFeatures, holistic=False)),
     network=partial(PooledConvLSTM, **SIZES),
     loss=partial(class_loss, mixup=0.25),
     schedule=Schedule(

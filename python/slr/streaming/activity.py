@@ -14,7 +14,7 @@ from slr.features.tracking import whole_hands
 from slr.features.video import moved_share
 
 LAG = 0.2  # seconds over which movement is measured
-MOVING = 0.3  # how far a hand's points go in that time, over their spread
+MOVING, MOVING_FAST = 0.3, 1.5  # how far a hand's points go in that time, over their spread
 SWING = 0.2  # how far a lowered wrist must go too, in shoulder widths
 MOVED_PIXELS = 0.004  # as a share of the picture
 LEAD_IN = 0.5  # seconds
@@ -58,7 +58,9 @@ class HandActivity:
         raised, unplaced = (heights < line[:, None]).any(axis=1), seen & np.isnan(line)
         swing = np.fmax.reduce(np.linalg.norm(wrists - before[:, :, -1], axis=-1), 1)
         swing /= np.maximum(SWING * width, 1e-30)
-        shifted = (_speed(before[:, :, :-1], hands) > MOVING) & (raised | unplaced | (swing > 1))
+        speed = _speed(before[:, :, :-1], hands)
+        swings = np.where(np.isnan(swing), speed > MOVING_FAST, swing > 1)
+        shifted = (speed > MOVING) & (raised | unplaced | swings)
         moving = np.where(seen, shifted, raised & (swing > 1 / 3))
         return np.select([moving, raised, unplaced], list(State)[:3], State.RESTING)
 

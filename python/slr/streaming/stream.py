@@ -77,7 +77,7 @@ class Stream:
         for _ in range(dropped if self.seen else 0):
             segments += self._reader.push(self.seen)
         with quietly():
-            found = self._detector.detect(frame.image)
+            found = self._detector.detect(frame.image, index / self._fps)
         self.seen = as_recording(landmarks_of(found, frame.size, self._fps))
         return segments + self._reader.push(self.seen)
 
