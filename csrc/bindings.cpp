@@ -54,7 +54,7 @@ SLR_FROM_TUPLE(lstm::LayerTensors, value.x, value.h0, value.c0, value.lengths, v
 SLR_FROM_TUPLE(lstm::Outputs, value.y, value.hn, value.cn, value.saved);
 SLR_FROM_TUPLE(lstm::OutputGradients, value.y, value.saved, value.dy, value.dh, value.dc);
 SLR_FROM_TUPLE(lp_pool::PoolingTensors, value.x, value.y, value.dy, value.dx, value.weights,
-               value.p, value.window, value.stride, value.tanh);
+               value.p, value.window, value.stride, value.tanh, value.channels_last);
 SLR_FROM_TUPLE(depthwise::ConvolutionTensors, value.x, value.y, value.weights, value.stride);
 SLR_FROM_TUPLE(hmm::ViterbiTensors, value.emissions, value.spans, value.chosen, value.starts,
                value.transitions, value.scores, value.best, value.path);

@@ -28,42 +28,42 @@ def _gaussian(
 
 
 def _is_channels_last(x: Tensor) -> bool:
-    return x.size(1) > 1 and x.stride(1) == 1 and not x.is_contiguous()
+    return not x.is_contiguous() and x.size(1) > 1 and x.stride(1) == 1
 
 
 def _new_like(x: Tensor, height: int, width: int) -> Tensor:
-    layout = torch.channels_last if _is_channels_last(x) else torch.contiguous_format
-    shape = (*x.shape[:2], height, width)
-    return torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=layout)
+    images, channels, _, _ = x.shape
+    if not _is_channels_last(x):
+        return x.new_empty(images, channels, height, width)
+    shape = images, channels, height, width
+    return torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=torch.channels_last)
 
 
-def _launch(x: Tensor, y: Tensor, dy: Tensor | None, dx: Tensor | None, *settings: Any) -> None:
+def _launch(tensors: tuple[Tensor | None, ...], *settings: Any) -> None:
+    """For x, y, dy and dx, of which the last two may be None."""
     p, window, stride, sigma, tanh = settings
-    channels_last = _is_channels_last(x)
-
-    def images(tensor: Tensor | None) -> Tensor | None:
-        if tensor is None:
-            return None
-        view = tensor.permute(0, 2, 3, 1) if channels_last else tensor.flatten(0, 1).unsqueeze(-1)
-        return view.contiguous()
-
+    x: Any = tensors[0]
+    last = _is_channels_last(x)
+    layout = torch.channels_last if last else torch.contiguous_format
+    dense = [t if t is None else t.contiguous(memory_format=layout) for t in tensors]
     weights = None if sigma is None else _gaussian(*window, sigma, x.dtype, x.device)
-    native.lp_pool((*map(images, (x, y, dy, dx)), weights, p, window, stride, tanh), backend_for(x))
+    native.lp_pool((*dense, weights, p, window, stride, tanh, last), backend_for(x))
 
 
 def _new_output(x: Tensor, p: float, window: list[int], stride: list[int], *_: Any) -> Tensor:
-    if x.dim() != 4 or x.size(2) < window[0] or x.size(3) < window[1]:
+    shape = x.shape
+    if len(shape) != 4 or shape[2] < window[0] or shape[3] < window[1]:
         raise ValueError(
             f"the input must be (N, C, H, W) or (C, H, W) and no smaller than the window "
-            f"{tuple(window)}, but its shape is {tuple(x.shape)}"
+            f"{tuple(window)}, but its shape is {tuple(shape)}"
         )
-    height, width = ((x.size(2 + axis) - window[axis]) // stride[axis] + 1 for axis in (0, 1))
-    return _new_like(x, height, width)
+    height, width = shape[2] - window[0], shape[3] - window[1]
+    return _new_like(x, height // stride[0] + 1, width // stride[1] + 1)
 
 
 def _forward(x: Tensor, *settings: Any) -> Tensor:
     y = _new_output(x, *settings)
-    _launch(x, y, None, None, *settings)
+    _launch((x, y, None, None), *settings)
     return y
 
 
@@ -73,7 +73,7 @@ def _new_gradient(x: Tensor, *_: Any) -> Tensor:
 
 def _backward(x: Tensor, y: Tensor, dy: Tensor, *settings: Any) -> Tensor:
     dx = _new_gradient(x)
-    _launch(x, y, dy, dx, *settings)
+    _launch((x, y, dy, dx), *settings)
     return dx
 
 
@@ -104,7 +104,9 @@ _forward_op = define_op(
 
 
 def _pair(name: str, size: Pair) -> list[int]:
-    pair = [size, size] if isinstance(size, int) else list(size)
+    if isinstance(size, int) and size > 0:
+        return [size, size]
+    pair = [size] if isinstance(size, int) else list(size)
     if len(pair) != 2 or not all(isinstance(side, int) and side > 0 for side in pair):
         raise ValueError(f"{name} must be one or two positive integers, not {size}")
     return pair
@@ -139,9 +141,11 @@ def lp_pool2d(
             Otherwise ``w`` is 1.
         tanh: pool ``tanh(x)`` without storing it.
     """
-    images = widened(x.unsqueeze(0) if x.dim() == 3 else x)
-    y: Tensor = _forward_op(images, *_checked(p, kernel_size, stride, sigma), tanh).to(x.dtype)
-    return y.squeeze(0) if x.dim() == 3 else y
+    if x.dim() == 3:
+        return lp_pool2d(x[None], p, kernel_size, stride, sigma=sigma, tanh=tanh)[0]
+    images = widened(x)
+    y: Tensor = _forward_op(images, *_checked(p, kernel_size, stride, sigma), tanh)
+    return y if images is x else y.to(x.dtype)
 
 
 class LpPool2d(nn.Module):

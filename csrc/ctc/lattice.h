@@ -59,13 +59,17 @@ struct Lattice {
 
 template <class T>
 struct LossGradient : Lattice<T> {
-  const T* weights;  // (B): the gradient of each item's loss
+  const T* gradient;  // of each item's loss (B), or of their sum or mean (1)
+  Index gradient_stride;
+  bool mean;  // over the batch, of each loss over its target's length
   bool zero_infinity;
   T* dlogits;  // (B, T, V), contiguous
 
   // What to multiply softmax - posterior by. Like F.ctc_loss, NaN for a target that cannot fit.
   SLR_INLINE T weight(Index item) const {
-    return this->losses[item] != HUGE_VAL ? weights[item] : zero_infinity ? 0 : T(NAN);
+    if (this->losses[item] == HUGE_VAL) return zero_infinity ? 0 : T(NAN);
+    const Index length = this->target_lengths[item];
+    return gradient[item * gradient_stride] / (mean ? (length ? length : 1) * this->batch : 1);
   }
 };
 

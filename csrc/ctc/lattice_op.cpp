@@ -64,15 +64,20 @@ void run_lattice(const LatticeTensors& tensors, const Tensor& scratch, Backend b
   });
 }
 
-void run_loss_gradient(const LatticeTensors& tensors, const Tensor& weights, bool zero_infinity,
-                       const Tensor& dlogits, const Tensor& links, Backend backend) {
+void run_loss_gradient(const LatticeTensors& tensors, const Tensor& gradient, bool mean,
+                       bool zero_infinity, const Tensor& dlogits, const Tensor& links,
+                       Backend backend) {
   const Device& device = tensors.logits.device;
   require(tensors.cells.present, "the gradient needs the posteriors");
   with_real_type("logits", tensors.logits, [&](auto real) {
     using T = decltype(real);
     LossGradient<T> lattice{};
     read_lattice(tensors, lattice);
-    lattice.weights = weights.dense<T>("the gradient of the loss", device, {lattice.batch});
+    const char* const name = "the gradient of the loss";
+    lattice.gradient = gradient.rank ? gradient.dense<T>(name, device, {lattice.batch})
+                                     : gradient.dense<T>(name, device, Shape{});
+    lattice.gradient_stride = gradient.rank;
+    lattice.mean = mean;
     lattice.zero_infinity = zero_infinity;
     lattice.dlogits =
         dlogits.dense<T>("dlogits", device, {lattice.batch, lattice.lengths.limit, lattice.tokens});

@@ -17,7 +17,8 @@ void check_targets(const Tensor& targets, const Tensor& target_lengths, Index to
 
 // Only the CUDA kernels take `scratch` and `links`.
 void run_lattice(const LatticeTensors& tensors, const Tensor& scratch, Backend backend);
-void run_loss_gradient(const LatticeTensors& tensors, const Tensor& weights, bool zero_infinity,
-                       const Tensor& dlogits, const Tensor& links, Backend backend);
+void run_loss_gradient(const LatticeTensors& tensors, const Tensor& gradient, bool mean,
+                       bool zero_infinity, const Tensor& dlogits, const Tensor& links,
+                       Backend backend);
 
 }  // namespace slr::ctc

@@ -16,6 +16,27 @@ Norm norm_of(double p) {
   return p == 1 ? Norm::kOne : p == 2 ? Norm::kTwo : Norm::kGeneral;
 }
 
+// As (images, height, width, channels). A contiguous tensor has an image for each channel.
+Tensor as_images(const Tensor& tensor, bool channels_last) {
+  if (!tensor.present) return tensor;
+  tensor.require_rank("an image tensor", 4);
+  Tensor view = tensor;
+  for (int axis = 1; axis < 4; ++axis) {
+    view.sizes[axis] = tensor.sizes[axis % 3 + 1];
+    view.strides[axis] = tensor.strides[axis % 3 + 1];
+  }
+  if (channels_last) return view;
+  const Index plane = view.sizes[1] * view.sizes[2];
+  require(plane * view.sizes[0] * view.sizes[3] == 0 ||
+              ((view.sizes[0] == 1 || view.strides[0] == plane * view.sizes[3]) &&
+               (view.sizes[3] == 1 || view.strides[3] == plane)),
+          "an image tensor must be contiguous");
+  view.sizes[0] *= view.sizes[3];
+  view.strides[0] = plane;
+  view.sizes[3] = view.strides[3] = 1;
+  return view;
+}
+
 template <class T>
 Pooling<T> read_pooling(const PoolingTensors& tensors) {
   const Tensor& x = tensors.x;
@@ -55,7 +76,11 @@ Pooling<T> read_pooling(const PoolingTensors& tensors) {
 
 }  // namespace
 
-void run(const PoolingTensors& tensors, Backend backend) {
+void run(const PoolingTensors& given, Backend backend) {
+  PoolingTensors tensors = given;
+  for (Tensor* each : {&tensors.x, &tensors.y, &tensors.dy, &tensors.dx}) {
+    *each = as_images(*each, tensors.channels_last);
+  }
   const Device& device = tensors.x.device;
   with_real_type("the input", tensors.x, [&](auto real) {
     const auto pooling = read_pooling<decltype(real)>(tensors);

@@ -7,12 +7,12 @@
 
 namespace slr::lp_pool {
 
-// x, y, dy and dx are (images, height, width, channels). With dy and dx it is the backward pass.
+// x, y, dy and dx are (N, C, H, W), all in one layout. With dy and dx it is the backward pass.
 struct PoolingTensors {
   Tensor x, y, dy, dx, weights;
   double p;
   std::array<Index, 2> window, stride;
-  bool tanh;
+  bool tanh, channels_last;
 };
 
 void run(const PoolingTensors& tensors, Backend backend);

@@ -54,6 +54,10 @@ class Problem(NamedTuple):
         """Checked, contiguous where it must be, and all on the logits' device."""
         logits, targets, lengths, target_lengths, blank = self
         targets, target_lengths = targets.contiguous(), target_lengths.contiguous()
+        if logits.is_cpu and targets.is_cpu and lengths.is_cpu and target_lengths.is_cpu:
+            native.check_targets(targets, target_lengths, logits.shape[2], blank)
+            native.check_lengths(lengths := lengths.contiguous(), logits.shape[1])
+            return Problem(dense_rows(logits), targets, lengths, target_lengths, blank)
         if readable(targets) and readable(target_lengths):
             native.check_targets(targets.cpu(), target_lengths.cpu(), logits.size(2), blank)
         lengths = lengths_on(logits, lengths, logits.size(1))

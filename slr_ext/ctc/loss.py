@@ -18,7 +18,7 @@ def _reduced(problem: Problem, losses: Tensor, reduction: str, zero_infinity: bo
     if zero_infinity:
         losses = losses.nan_to_num(math.nan, posinf=0)
     if reduction == "mean":
-        return (losses / problem.target_lengths.to(losses.device).clamp(min=1)).mean()
+        return (losses / problem.target_lengths.clamp_min(1)).mean()
     return losses.sum() if reduction == "sum" else losses.clone()
 
 
@@ -42,13 +42,18 @@ def _backward(
     *given, reduction, zero_infinity = arguments
     problem = Problem(*given).for_kernels()
     logits = problem.logits
-    if reduction == "mean":
-        gradient = gradient / (problem.target_lengths.clamp(min=1) * len(losses))
-    weights = gradient.expand(len(losses)).contiguous()
-    dlogits = logits.new_empty(logits.shape)
+    dlogits = torch.empty_like(logits, memory_format=torch.contiguous_format)
     links = torch.empty_like(problem.targets) if uses_cuda_kernels(logits) else None
     tensors = (*problem, losses, normalisers, posteriors, None)
-    native.ctc_loss_gradient(tensors, weights, zero_infinity, dlogits, links, backend_for(logits))
+    native.ctc_loss_gradient(
+        tensors,
+        gradient.contiguous(),
+        reduction == "mean",
+        zero_infinity,
+        dlogits,
+        links,
+        backend_for(logits),
+    )
     return dlogits
 
 

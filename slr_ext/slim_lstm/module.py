@@ -181,12 +181,12 @@ class SlimLSTM(nn.Module):
     ) -> tuple[Tensor, State]:
         directions, layers = 1 + self.bidirectional, self.num_layers
         settings = (self.variant, self.activation, self.forget or 0.0, self.batch_first, directions)
-        if hx and layers == 1 and lengths is None and batch_sizes is None:
-            result = run_bare(x, *hx, settings, self._weights(0))
+        h0, c0 = hx or (None, None)
+        if layers == 1 and lengths is None and batch_sizes is None:
+            result = run_bare(x, h0, c0, self.hidden_size, settings, self._weights(0))
             if result is not None:
                 return result
 
-        h0, c0 = hx or (None, None)
         if hx and (hx[0].shape != hx[1].shape or hx[0].shape[:-2] != (layers * directions,)):
             raise ValueError(
                 f"h0 and c0 must both be ({layers * directions}, batch, {self.hidden_size}), "

@@ -32,7 +32,12 @@ def _forward(*arguments: Any) -> tuple[Tensor, ...]:
 
 
 def run_bare(
-    x: Tensor, h0: Tensor, c0: Tensor, settings: tuple[Any, ...], weights: list[Tensor]
+    x: Tensor,
+    h0: Tensor | None,
+    c0: Tensor | None,
+    hidden: int,
+    settings: tuple[Any, ...],
+    weights: list[Tensor],
 ) -> tuple[Tensor, tuple[Tensor, Tensor]] | None:
     """Inference on the CPU with no preparation, which for one frame costs more than the kernel.
 
@@ -42,9 +47,11 @@ def run_bare(
         return None
     try:
         first, second, _ = x.shape
-        directions, _, hidden = h0.shape
+        batch_first, directions = settings[3:]
         y = x.new_empty(first, second, directions * hidden)
-        hn, cn = torch.empty_like(h0), torch.empty_like(h0)
+        batch = first if batch_first else second
+        hn = x.new_empty(directions, batch, hidden) if h0 is None else torch.empty_like(h0)
+        cn = torch.empty_like(hn)
         layer = (x, h0, c0, None, None, *settings, False, weights)
         native.lstm_forward_cpu(layer, (y, hn, cn, None), torch.get_num_threads())
     except ValueError:
