@@ -18,6 +18,7 @@ import typer
 
 import slr
 from slr import display
+from slr.checkpoints import remove_checkpoints
 from slr.clip import Clip
 from slr.evaluation import judge_clips
 from slr.files.manifest import list_clips
@@ -105,10 +106,12 @@ def main(
                 settings=parse_options(assignments or []),
                 progress=progress,
                 track=display.extraction_progress,
+                resume_in=output,
                 **options,
             )
         if not rank():
             trained.save(output / "model")
+            remove_checkpoints(output)
     else:
         display.note(f"Scoring the model already in {output / 'model'}")
 

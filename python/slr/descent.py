@@ -44,20 +44,25 @@ def random_batches(count: int, size: int) -> Sequence[Tensor]:
     return torch.randperm(count).tensor_split(math.ceil(count / size))
 
 
+def optimizer_of(module: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    decay = schedule.weight_decay
+    return torch.optim.AdamW(trainable(module), betas=(0.9, 0.98), weight_decay=decay, fused=True)
+
+
 def descend[Batch](
     module: nn.Module,
     schedule: Schedule,
     batches: Callable[[], Sequence[Batch]],
     loss_of: Callable[[Batch, float], Tensor],
+    optimizer: torch.optim.Optimizer | None = None,
+    epochs_done: int = 0,
 ) -> Iterator[float]:
     """Yield each epoch's mean loss. `loss_of` is also told what share of training is done."""
     _keep_freed_memory()
     parameters = trainable(module)
-    optimizer = torch.optim.AdamW(
-        parameters, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True
-    )
+    optimizer = optimizer or optimizer_of(module, schedule)
     loss_of = distributed.with_shared_gradients(module, loss_of)
-    for epoch in range(schedule.epochs):
+    for epoch in range(epochs_done, schedule.epochs):
         module.train()
         own, losses = distributed.own_batches(batches), []
         for index, batch in enumerate(own):

@@ -13,8 +13,9 @@ from torch import Tensor
 
 from slr import distributed
 from slr.batching import batches_by_length
+from slr.checkpoints import Checkpoint, Checkpoints, Weights
 from slr.dataset import Example
-from slr.descent import Schedule, descend, random_batches, trainable
+from slr.descent import Schedule, descend, optimizer_of, random_batches, trainable
 from slr.evaluation import judge
 from slr.features.timing import symmetric_noise
 from slr.models.system import Step
@@ -59,6 +60,7 @@ class Fitting:
     refit: bool
     from_scratch: bool
     progress: Progress | None
+    checkpoints: Checkpoints | None
     best: Result = field(default_factory=Result)
 
     def __post_init__(self) -> None:
@@ -72,18 +74,20 @@ class Fitting:
         self._refit_epochs = self._total * 2 // 3 if self.refit and self.validation else 0
         self._epochs: list[Epoch] = []
         self._best_epoch: int | None = None
+        self._best_weights: Weights = {}
 
     def validate(self) -> None:
         """Learn from the training set, and keep the weights that validate best."""
-        network, best_weights = self.recognizer.network, None
+        network = self.recognizer.network
         for loss, started in self._run(self.training, self._total - self._refit_epochs, first=True):
             result = _validate(self.recognizer, self.validation) if self.validation else None
             self._record(loss, result.wer if result else None, started)
             if result and result < self.best:
                 self.best, self._best_epoch = result, len(self._epochs)
-                best_weights = deepcopy(network.state_dict())
-        if best_weights:
-            network.load_state_dict(best_weights)
+                self._best_weights = deepcopy(network.state_dict())
+        if self._best_weights:
+            network.load_state_dict(self._best_weights)
+            self._best_weights = {}
             log.info(
                 "Keeping epoch %d: validation errors %.2f%%", self._best_epoch, 100 * self.best.wer
             )
@@ -128,9 +132,26 @@ class Fitting:
             return
         if first:
             network.estimate(features, step_of(examples, first), self.schedule)
-        for loss in descend(network, replace(self.schedule, epochs=epochs), batches, loss_of):
+        optimizer = optimizer_of(network, self.schedule)
+        checkpoint = self.checkpoints.next(network, optimizer) if self.checkpoints else None
+        done = self._restore(checkpoint) if checkpoint else 0
+        schedule = replace(self.schedule, epochs=epochs)
+        for loss in descend(network, schedule, batches, loss_of, optimizer, done):
             yield loss, started
+            done += 1
+            if checkpoint:
+                notes = list(map(vars, self._epochs)), self.best, self._best_epoch
+                checkpoint.save_if_due(done, notes, self._best_weights)
             started = time.perf_counter()
+
+    def _restore(self, checkpoint: Checkpoint) -> int:
+        """Return how many epochs of its run are done."""
+        if not (saved := checkpoint.restore()):
+            return 0
+        done, (epochs, best, self._best_epoch), self._best_weights = saved
+        self._epochs, self.best = [Epoch(**epoch) for epoch in epochs], Result(*best)
+        log.info("Resuming after epoch %d", len(epochs))
+        return done
 
     def _record(self, loss: float, wer: float | None, started: float) -> None:
         seconds = time.perf_counter() - started

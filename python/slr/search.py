@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from slr import building, distributed
+from slr.checkpoints import Checkpoints
 from slr.clip import Clip
 from slr.dataset import Example, frames_needed, hold_out
 from slr.errors import NoSignerError, SlrError
@@ -32,6 +33,7 @@ class Search:
     seed: int
     progress: Progress | None
     track: Tracker | None
+    checkpoints: Checkpoints | None
     _read: tuple[Features, list[Example]] | None = field(default=None, init=False)
     _held: set[Clip] | None = field(default=None, init=False)
 
@@ -92,7 +94,14 @@ class Search:
         refit = schedule.refits or not marked
         from_scratch = not self.parent or self.parent.system.level != self.system.level
         return Fitting(
-            recognizer, training, validation, schedule, refit, from_scratch, self.progress
+            recognizer,
+            training,
+            validation,
+            schedule,
+            refit,
+            from_scratch,
+            self.progress,
+            self.checkpoints,
         )
 
 

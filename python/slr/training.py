@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import torch
 import slr_ext
 from slr import building, distributed
 from slr.alphabet import in_alphabet, read_alphabet
+from slr.checkpoints import Checkpoints, identity_of, remove_checkpoints
 from slr.classification import fit_temperature
 from slr.clip import Clip
 from slr.dataset import Example, refuse_test_overlap
@@ -47,6 +49,8 @@ def train(
 ) -> Recognizer:
     """Train on a manifest or a folder of class folders, and save to `output` if it is given.
 
+    Until then `output` holds checkpoints, from which the same call resumes if this one is cut off.
+
     The options are `train_on`'s. `config` is a YAML file of settings, which `settings` and then
     the other options override; a list of values makes a grid search. With `init`, the model and
     its settings default to that one's. `lm` adds a language model: an ARPA file, or True to
@@ -55,9 +59,10 @@ def train(
     """
     if output is not None:
         check_destination(Path(output), overwrite=overwrite)
-    recognizer = train_on(level, Path(data), **options)
+    recognizer = train_on(level, Path(data), resume_in=output, **options)
     if output is not None and rank() == 0:
         recognizer.save(output, overwrite=overwrite)
+        remove_checkpoints(Path(output))
     distributed.wait_for_all()
     return recognizer
 
@@ -80,6 +85,7 @@ def train_on(
     alphabet: PathLike | None = None,
     progress: Progress | None = None,
     track: Tracker | None = None,
+    resume_in: PathLike | None = None,
 ) -> Recognizer:
     _check_options(cell, epochs, seed)
     target = choose_device(device)
@@ -108,7 +114,12 @@ def train_on(
     clips, letters = _training_clips(data, level), {}
     if alphabet is not None:
         clips = in_alphabet(clips, letters := read_alphabet(Path(alphabet)))
-    search = Search(system, clips, parent, target, seed, progress, track)
+    checkpoints = None
+    if resume_in is not None:
+        choices = version("slr-ext"), level, system.name, grid, seed, target.type
+        identity = identity_of(clips, parent.network if parent else None, *choices)
+        checkpoints = Checkpoints(Path(resume_in), identity)
+    search = Search(system, clips, parent, target, seed, progress, track, checkpoints)
 
     # The caller's random state is left as it was.
     with torch.random.fork_rng(devices=[target] if target.type == "cuda" else []):

@@ -83,7 +83,7 @@ class Workshop:
         if self._is_training:
             raise SlrError("another page is training")
         folders = (self._folder / f"model-{number}" for number in count(1))
-        output = next(folder for folder in folders if not folder.exists())
+        output = next(folder for folder in folders if not (folder / DESCRIPTION_FILE).exists())
         batches = math.ceil(counts.total() / find_system("words").schedule.batch_size)
         options = f"--epochs={max(LEAST_EPOCHS, STEPS // batches)}", f"--device={self._device}"
         command = "-P", "-m", "slr", "train", f"--output={output}", *options, "--", "words"

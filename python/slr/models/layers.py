@@ -51,7 +51,7 @@ class Dense(nn.Module):
         self.norm = FrameNorm(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        rows = self.norm(self.linear(x.flatten(0, -2)))
+        rows: Tensor = self.norm(self.linear(x.flatten(0, -2)))
         return rows.relu_().view(*x.shape[:-1], -1)
 
 
