@@ -50,13 +50,18 @@ def _launch(tensors: tuple[Tensor | None, ...], *settings: Any) -> None:
     native.lp_pool((*dense, weights, p, window, stride, tanh, last), backend_for(x))
 
 
-def _new_output(x: Tensor, p: float, window: list[int], stride: list[int], *_: Any) -> Tensor:
+def _fitted_shape(x: Tensor, window: list[int]) -> torch.Size:
     shape = x.shape
-    if len(shape) != 4 or shape[2] < window[0] or shape[3] < window[1]:
+    if len(shape) != 4 or not (0 < window[0] <= shape[2] and 0 < window[1] <= shape[3]):
         raise ValueError(
             f"the input must be (N, C, H, W) or (C, H, W) and no smaller than the window "
             f"{tuple(window)}, but its shape is {tuple(shape)}"
         )
+    return shape
+
+
+def _new_output(x: Tensor, p: float, window: list[int], stride: list[int], *_: Any) -> Tensor:
+    shape = _fitted_shape(x, window)
     height, width = shape[2] - window[0], shape[3] - window[1]
     return _new_like(x, height // stride[0] + 1, width // stride[1] + 1)
 
@@ -67,12 +72,12 @@ def _forward(x: Tensor, *settings: Any) -> Tensor:
     return y
 
 
-def _new_gradient(x: Tensor, *_: Any) -> Tensor:
-    return _new_like(x, x.size(2), x.size(3))
+def _new_gradient(x: Tensor, y: Tensor, dy: Tensor, p: float, window: list[int], *_: Any) -> Tensor:
+    return _new_like(x, *_fitted_shape(x, window)[2:])
 
 
 def _backward(x: Tensor, y: Tensor, dy: Tensor, *settings: Any) -> Tensor:
-    dx = _new_gradient(x)
+    dx = _new_gradient(x, y, dy, *settings)
     _launch((x, y, dy, dx), *settings)
     return dx
 

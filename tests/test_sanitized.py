@@ -43,7 +43,7 @@ def test_ops_pass_with_cuda_on_the_host_under_sanitizers():
         *(sys.executable, "-m", "pytest", "tests/ops", "-x", "-v", "--capture=sys", "-n", workers),
         SLR_SANITIZED_MODULE=str(next(BUILD.glob("_C*.so"))),
         LD_PRELOAD=" ".join(preloads),
-        ASAN_OPTIONS="detect_leaks=0",
+        ASAN_OPTIONS="detect_leaks=0:allocator_may_return_null=1",
         CUDA_VISIBLE_DEVICES="",
         OMP_NUM_THREADS="1",
         OMP_WAIT_POLICY="passive",

@@ -51,7 +51,8 @@ def _moments_fake(x: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor, Te
 
 
 def _new_output(x: Tensor, *arguments: Any) -> Tensor:
-    multiple = arguments[-1]
+    if (multiple := arguments[-1]) not in (1, 2):
+        raise ValueError(f"frames are padded to a multiple of 1 or 2, not {multiple}")
     return x.new_empty(x.size(0), (x.size(1) + multiple - 1) // multiple * multiple, x.size(2))
 
 
