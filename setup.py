@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pybind11
@@ -16,6 +17,16 @@ ROOT = Path(__file__).resolve().parent
 
 # Machine code for Ampere, Ada and Hopper; the driver compiles the PTX for Turing and newer cards.
 DEFAULT_ARCHITECTURES = "75-virtual;80-real;90"
+
+
+def check_build_tools() -> None:
+    compilers = shlex.split(os.environ.get("CXX", ""))[:1] or ["c++", "g++", "clang++"]
+    if not any(map(shutil.which, compilers)):
+        raise SystemExit(
+            f"slr-ext needs a C++20 compiler, and found no {compilers[0]}: install g++"
+        )
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        raise SystemExit("slr-ext needs Python's headers: install python3-dev")
 
 
 def find_nvcc() -> str | None:
@@ -43,6 +54,7 @@ def cuda_architectures() -> str:
 
 class CMakeBuild(build_ext):
     def build_extension(self, ext: Extension) -> None:
+        check_build_tools()
         module = Path(self.get_ext_fullpath(ext.name)).resolve()
         nvcc = find_nvcc()
         options = {

@@ -15,13 +15,13 @@ from synthetic import generate_sentence
 
 from plain_networks import PlainConvLSTM, PlainLSTM, plain_sentence_loss
 from ratios import OURS, Row
-from slr import building
 from slr.clip import Recording
 from slr.descent import Schedule, descend
 from slr.features import HandFeatures, SignFeatures
 from slr.features.cues import CueFeatures
 from slr.models import find_system
 from slr.models.system import Step
+from slr.training import building
 from slr_ext import SlimLSTM
 
 # The batch, the signs in a clip (23 frames each), and the vocabulary. The first is the usual.

@@ -13,12 +13,12 @@ from unittest.mock import patch
 import typer
 
 import slr
-from slr import building
 from slr.clip import Clip
 from slr.descent import Schedule, descend
 from slr.media.frames import open_frames
 from slr.models import find_system, mobilenet3d
 from slr.models.system import Step
+from slr.training import building
 from slr_ext import reference
 
 SYSTEMS = [

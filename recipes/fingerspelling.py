@@ -30,9 +30,9 @@ from slr.demo import HANDSHAPES
 from slr.features.handshapes import HandshapeFeatures
 from slr.features.shape_augmentation import in_palm_lengths
 from slr.features.spelling import right_handed
-from slr.files.landmarks import fill_cache, read_recording
 from slr.files.manifest import list_clips
 from slr.files.saved_model import find_model
+from slr.media.landmarks import fill_cache, read_recording
 from slr.models.speller import synthetic_words
 
 # The tables record no image shape. These give their flat hands a real palm's proportions.

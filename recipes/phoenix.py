@@ -18,7 +18,6 @@ import typer
 
 import slr
 from slr import display
-from slr.checkpoints import remove_checkpoints
 from slr.clip import Clip
 from slr.evaluation import judge_clips
 from slr.files.manifest import list_clips
@@ -27,6 +26,7 @@ from slr.ranks import rank
 from slr.scoring import Report
 from slr.settings import parse_options
 from slr.training import train_on
+from slr.training.checkpoints import remove_checkpoints
 
 SUBSET = "phoenix-2014-multisigner"
 # The corpus's evaluatePhoenix2014.sh removes these from the output, and leaves the reference alone.

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from slr.errors import NoSignerError, SlrError
 
 if TYPE_CHECKING:
-    from slr.crossvalidation import crossval
     from slr.exporting import export
     from slr.extracting import extract
     from slr.head_pose import HeadPose
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
     from slr.recognizer import Recognizer
     from slr.scoring import score
     from slr.training import train
+    from slr.training.crossvalidation import crossval
 
 __all__ = [
     "HeadPose",
@@ -37,7 +37,7 @@ _MODULES = {
     "Recognition": "slr.recognition",
     "Recognizer": "slr.recognizer",
     "Segment": "slr.recognition",
-    "crossval": "slr.crossvalidation",
+    "crossval": "slr.training.crossvalidation",
     "export": "slr.exporting",
     "extract": "slr.extracting",
     "save_results": "slr.outputs",

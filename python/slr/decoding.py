@@ -68,3 +68,8 @@ class LetterDecoder:
         doubtful, self._open = torch.stack(self._open), []
         self._search.feed(doubtful)
         return peaks_of(self._search.finish()[0], doubtful, self.frames - len(doubtful))
+
+
+def is_one_sign(log_probs: Tensor) -> bool:
+    """Whether these are a classifier's scores, not a sequence's."""
+    return len(log_probs) == 1 and log_probs[0, BLANK].item() == -math.inf

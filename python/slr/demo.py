@@ -13,7 +13,7 @@ from slr.errors import MissingLibraryError
 from slr.features.spelling import spell
 from slr.features.timing import FRAME_RATE
 from slr.files.saved_model import BUNDLED
-from slr.pictures import check_picture_path, save_skeletons
+from slr.outputs.pictures import check_picture_path, save_skeletons
 from slr.recognition import Recognition
 from slr.recognizer import Recognizer
 

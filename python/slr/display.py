@@ -12,8 +12,8 @@ from slr.scoring import EDITS, Report
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
 
-    from slr.fitting import Epoch, Progress
     from slr.recognition import Recognition
+    from slr.training.fitting import Epoch, Progress
 
 YES_NO = {True: "yes", False: "no", None: "unknown"}
 LISTED_GLOSSES = 10

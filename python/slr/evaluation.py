@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from torch import Tensor
 
@@ -12,6 +13,7 @@ from slr.alphabet import respelt
 from slr.classification import Answer, summarise_answers
 from slr.clip import Clip
 from slr.dataset import Example
+from slr.decoding import is_one_sign
 from slr.defaults import BEAM_SIZE
 from slr.errors import NoSignerError, SlrError
 from slr.files.manifest import list_clips
@@ -19,9 +21,11 @@ from slr.files.transcripts import Pair
 from slr.language import LanguageModel
 from slr.media.jobs import Tracker
 from slr.models.system import BLANK
-from slr.recognizer import Recognizer, is_one_sign
 from slr.scoring import Report, summarise
 from slr_ext import ctc_loss
+
+if TYPE_CHECKING:
+    from slr.recognizer import Recognizer
 
 log = logging.getLogger("slr")
 

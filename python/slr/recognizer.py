@@ -1,6 +1,5 @@
 """A trained model, ready to read signing."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,10 +12,11 @@ from slr.aligning import align
 from slr.alphabet import Alphabet
 from slr.batching import batches_by_length
 from slr.clip import Clip
-from slr.decoding import LetterDecoder, Peak, around_peaks, peaks_of
+from slr.decoding import LetterDecoder, Peak, around_peaks, is_one_sign, peaks_of
 from slr.defaults import BEAM_SIZE, DEFAULT_FPS, DEFAULT_MODEL, MAX_BEAM_SIZE
 from slr.devices import choose_device
 from slr.errors import SlrError
+from slr.evaluation import evaluate
 from slr.features import FEATURE_KINDS
 from slr.features.base import Features, Prepared
 from slr.files.saved_model import find_model, read_model, write_model
@@ -174,8 +174,6 @@ class Recognizer:
         self, data: PathLike, *, beam_size: int = BEAM_SIZE, track: Tracker | None = None
     ) -> Report:
         """Score a data set: its test rows, if it has a split column."""
-        from slr.evaluation import evaluate  # It imports this module.
-
         return evaluate(self, Path(data), beam_size, track)
 
     @property
@@ -259,8 +257,3 @@ class Recognizer:
 def check_beam_size(beam_size: int) -> None:
     if not 1 <= beam_size <= MAX_BEAM_SIZE:
         raise SlrError(f"the beam size is {beam_size}; it must be from 1 to {MAX_BEAM_SIZE}")
-
-
-def is_one_sign(log_probs: Tensor) -> bool:
-    """Whether these are a classifier's scores, not a sequence's."""
-    return len(log_probs) == 1 and log_probs[0, BLANK].item() == -math.inf

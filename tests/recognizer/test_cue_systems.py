@@ -13,7 +13,7 @@ import slr
 from slr.clip import Clip
 from slr.features import body, streams
 from slr.features.cues import CUE_SIZES, CueFeatures
-from slr.files.landmarks import read_recording
+from slr.media.landmarks import read_recording
 from slr.training import train_on
 
 WORDS = ("BOOK", "SEE", "WANT")

@@ -6,7 +6,6 @@ import torch
 from synthetic import generate_sentence, with_body
 
 import slr
-from slr import building
 from slr.clip import BODY_POINTS, Recording
 from slr.demo import generate_word
 from slr.exporting.standard_layers import _full_weights
@@ -19,6 +18,7 @@ from slr.features.skeletons import SkeletonFeatures
 from slr.features.tracking import track_hands
 from slr.features.vectors import VectorFeatures
 from slr.models import find_system
+from slr.training import building
 from slr_ext import VARIANTS, SlimLSTM
 
 onnxruntime = pytest.importorskip("onnxruntime")

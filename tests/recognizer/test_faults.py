@@ -15,7 +15,7 @@ import torch
 from synthetic_video import signing, write_video
 
 import slr
-from slr import checkpoints
+from slr.training import checkpoints
 
 SMALL = {"blocks": 1, "channels": 16, "stream_channels": 8, "hidden_size": 4}
 
@@ -104,7 +104,7 @@ def kill_once(condition, *command):
 
 
 def test_a_training_process_that_is_killed_resumes(small_corpus, tmp_path):
-    program = "from slr import checkpoints, cli; checkpoints.SECONDS_BETWEEN = 0; cli.main()"
+    program = "import slr.cli, slr.training.checkpoints as c; c.SECONDS_BETWEEN = 0; slr.cli.main()"
     command = [sys.executable, "-c", program, "train", "sentences", small_corpus, "--epochs", "30"]
     command += [f"--set={name}={value}" for name, value in SMALL.items()]
     kill_once(lambda: any(tmp_path.glob("a/checkpoint*-1-0.*")), *command, "-o", tmp_path / "a")

@@ -8,9 +8,9 @@ import pytest
 
 import slr
 from slr.clip import Clip
-from slr.files.landmarks import read_recording
 from slr.files.manifest import list_clips
 from slr.media.frames import open_frames
+from slr.media.landmarks import read_recording
 
 SAMPLES = {
     "pose/openpose.pose": (93, 24),

@@ -3,7 +3,7 @@ import pytest
 
 from slr import SlrError
 from slr.clip import Clip
-from slr.files.landmarks import read_recording
+from slr.media.landmarks import read_recording
 
 
 def test_start_end_and_aspect_are_applied_and_depth_is_dropped(save):

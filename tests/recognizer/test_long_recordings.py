@@ -11,8 +11,8 @@ from synthetic_video import write_video
 import slr
 from slr.clip import Clip, Parts, Recording
 from slr.demo import generate_word
-from slr.files.landmarks import read_recording
 from slr.media import extraction, frames
+from slr.media.landmarks import read_recording
 from slr.streaming.activity import HandActivity, Splitter
 from slr.streaming.readers import reader_of
 

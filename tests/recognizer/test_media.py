@@ -14,8 +14,8 @@ from pose_format import Pose
 
 import slr
 from slr.clip import Clip, Parts
-from slr.files.landmarks import read_recording
 from slr.media import detector, extraction, frames
+from slr.media.landmarks import read_recording
 
 
 def write_video(path, images, fps=30, **options):

@@ -17,6 +17,6 @@ EXPECTED = json.loads((SAVED / "expected.json").read_text("utf-8"))
 def test_a_model_of_format_1_opens_whole(system):
     recognizer = slr.Recognizer.load(SAVED / system, device="cpu")
     (scores,) = recognizer.log_probs([recognizer.prepare(Clip(SAVED / "clip.npy"))])
-    np.testing.assert_allclose(scores.exp(), EXPECTED[system]["probabilities"], atol=1e-4)
+    np.testing.assert_allclose(scores.exp(), EXPECTED[system]["probabilities"], atol=2e-5)
     assert recognizer.recognize(SAVED / "clip.npy").text == EXPECTED[system]["text"]
     assert bool(recognizer.language_model) == (system == "conv-lstm")

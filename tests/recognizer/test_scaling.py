@@ -10,7 +10,8 @@ from safetensors.torch import load_file
 from synthetic_video import signing, write_video
 
 import slr
-from slr import descent, spool
+from slr import descent
+from slr.training import spool
 
 SMALL = {"blocks": 1, "channels": 16, "stream_channels": 8, "hidden_size": 4}
 

@@ -7,9 +7,9 @@ import torch
 from synthetic import generate_sentence
 
 import slr
-from slr import fitting
 from slr.clip import Clip
 from slr.dataset import Example, hold_out
+from slr.training import fitting
 from slr_ext import VARIANTS
 
 

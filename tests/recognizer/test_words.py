@@ -10,9 +10,9 @@ from synthetic import generate_sentence
 import slr
 from slr.classification import Answer, fit_temperature, summarise_answers
 from slr.clip import BODY_POINTS, Clip, Recording
-from slr.crossvalidation import _folds
 from slr.features.signs import SignFeatures
-from slr.files.landmarks import read_recording
+from slr.media.landmarks import read_recording
+from slr.training.crossvalidation import _folds
 
 WORDS = ("THANK YOU", "$x^$", "007")
 

@@ -142,7 +142,7 @@ def crossval(
 
 def _reporter(confusion: Path | None, as_json: bool) -> Callable[[Report], None]:
     """Checks the picture's name before the work, and returns what shows a report after it."""
-    from slr import pictures
+    from slr.outputs import pictures
 
     def show(report: Report) -> None:
         if rank():

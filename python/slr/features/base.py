@@ -8,8 +8,8 @@ from torch import Tensor
 from slr.batching import MAX_BATCH_FRAMES
 from slr.clip import Clip, Parts, Recording
 from slr.features.timing import FRAME_RATE, seen_span
-from slr.files.landmarks import fill_cache, read_recording
 from slr.media.jobs import Tracker
+from slr.media.landmarks import fill_cache, read_recording
 
 # A clip as `Features.read` gives it: a tensor of frames, or anything else that has their `len`.
 type Prepared = Any

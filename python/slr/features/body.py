@@ -9,7 +9,7 @@ from torch import Tensor
 from slr.clip import BODY_POINTS, Clip, Parts, Recording
 from slr.errors import SlrError
 from slr.features.tracking import Array
-from slr.files.landmarks import read_recording
+from slr.media.landmarks import read_recording
 
 SHOULDERS = ("LEFT_SHOULDER", "RIGHT_SHOULDER")
 CLIPS_SAMPLED = 16

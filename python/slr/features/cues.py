@@ -14,7 +14,7 @@ from slr.features.hands import centred, norms
 from slr.features.normalising import KNUCKLES, WRIST
 from slr.features.signs import SignFeatures
 from slr.features.timing import frame_differences, pad_frames, sample_frames
-from slr.files.landmarks import read_recording
+from slr.media.landmarks import read_recording
 
 log = logging.getLogger("slr")
 

@@ -17,10 +17,10 @@ from slr.features.handshapes import spelling_hand
 from slr.features.timing import symmetric_noise
 from slr.features.tracking import Array, require_signer, whole_hands
 from slr.files.kinds import MEDIA, kind_of
-from slr.files.landmarks import fill_cache, read_recording
 from slr.media.frames import Frame, open_frames
 from slr.media.framing import around_hand, is_scene
 from slr.media.jobs import Tracker
+from slr.media.landmarks import fill_cache, read_recording
 from slr.media.pictures import Square, grey, read_pictures
 
 RATE = 5.0  # pictures a second of video

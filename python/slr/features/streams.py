@@ -27,8 +27,8 @@ from slr.features.limbs import (
 from slr.features.timing import FRAME_RATE, seen_span
 from slr.features.vectors import VectorFeatures
 from slr.files.kinds import MEDIA, kind_of
-from slr.files.landmarks import fill_cache, read_recording
 from slr.media.jobs import Tracker
+from slr.media.landmarks import fill_cache, read_recording
 from slr.media.pictures import Square, read_pictures
 
 Stream = Literal["skeletal", "hands", "rgb", "depth", "own"]

@@ -11,8 +11,8 @@ from slr.errors import NoSignerError, SlrError
 from slr.features.base import LandmarkFeatures
 from slr.features.timing import frame_differences, pad_frames, random_spans, resample
 from slr.files.kinds import Kind, kind_of
-from slr.files.landmarks import read_recording
 from slr.files.text import blame
+from slr.media.landmarks import read_recording
 
 # In standard deviations.
 NOISE = 0.1

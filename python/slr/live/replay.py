@@ -14,9 +14,9 @@ from slr.defaults import BEAM_SIZE
 from slr.errors import SlrError
 from slr.features.base import LandmarkFeatures
 from slr.files.kinds import MEDIA, Kind, kind_of
-from slr.files.landmarks import read_recording
 from slr.live.updates import Update, update_of
 from slr.media.frames import Image, open_frames
+from slr.media.landmarks import read_recording
 from slr.recognizer import Recognizer
 from slr.streaming.readers import reader_of
 

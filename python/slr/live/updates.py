@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from slr.clip import Recording
-from slr.pictures import skeleton_lines
+from slr.outputs.pictures import skeleton_lines
 from slr.recognition import Segment
 
 type Update = dict[str, Any]

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from slr.clip import Clip
 from slr.errors import NoSignerError, SlrError
 from slr.files.kinds import MEDIA, Kind, frame_files, kind_of
-from slr.files.landmarks import check_video_duration
 from slr.files.text import blame
 from slr.media import detector
 from slr.media.frames import Frame
 from slr.media.framing import Crop, Steady, find_head, framer_of, is_scene
 from slr.media.jobs import Job, cache_folder, is_photo, stamp_of
+from slr.media.landmarks import check_video_duration
 from slr.media.pictures import cut, grey, sampled_frames
 
 # Changes whenever the same frames could give other pictures, which retires cached ones.

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from slr import extras
 from slr.clip import Clip
 from slr.errors import SlrError
-from slr.files.landmarks import check_duration
 from slr.files.text import blame
 from slr.media.frames import Frame, Image, open_frames
+from slr.media.landmarks import check_duration
 
 NEAREST_SHARE = 0.05  # of the readings; the nearest few can be noise
 LUMA = np.array([0.299, 0.587, 0.114])

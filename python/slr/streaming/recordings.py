@@ -10,10 +10,10 @@ from slr.clip import Clip, Recording
 from slr.errors import NoSignerError
 from slr.features.base import LandmarkFeatures
 from slr.features.video import VideoFeatures
-from slr.files.landmarks import recording_blocks
 from slr.files.text import blame
 from slr.media.crops import HeldVideo
 from slr.media.jobs import Tracker
+from slr.media.landmarks import recording_blocks
 from slr.recognition import Recognition
 from slr.streaming.activity import LONGEST_PART
 from slr.streaming.readers import Block, PauseReader, reader_of

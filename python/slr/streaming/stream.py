@@ -11,11 +11,11 @@ from slr.errors import SlrError
 from slr.features.base import LandmarkFeatures
 from slr.features.vectors import VectorFeatures
 from slr.features.video import VideoFeatures
-from slr.files.landmarks import as_recording
 from slr.media.crops import Cutter
 from slr.media.detector import Detector, quietly
 from slr.media.extraction import landmarks_of
 from slr.media.frames import LONGEST_PAUSE, MAX_PIXELS, Frame, Image
+from slr.media.landmarks import as_recording
 from slr.media.pictures import sample_index
 from slr.recognition import Segment
 from slr.streaming.readers import PauseReader, reader_of

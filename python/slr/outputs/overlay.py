@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from slr import extras
 from slr.clip import Clip, Parts
-from slr.files.landmarks import recording_blocks
 from slr.files.results import LINE_LENGTH, captions_of
 from slr.media.frames import open_frames
-from slr.pictures import skeleton_lines
+from slr.media.landmarks import recording_blocks
+from slr.outputs.pictures import skeleton_lines
 from slr.recognition import Segment
 
 COLOUR = (0, 230, 160)

@@ -10,27 +10,29 @@ from typing import Any
 import torch
 
 import slr_ext
-from slr import building, distributed
+from slr import distributed
 from slr.alphabet import in_alphabet, read_alphabet
-from slr.checkpoints import Checkpoints, identity_of, remove_checkpoints
 from slr.classification import fit_temperature
 from slr.clip import Clip
 from slr.dataset import Example, refuse_test_overlap
+from slr.decoding import is_one_sign
 from slr.devices import choose_device
 from slr.errors import SlrError
 from slr.files.manifest import list_clips
 from slr.files.saved_model import check_destination
 from slr.files.text import blame
-from slr.fitting import Progress
 from slr.language import LanguageModel, estimate_ngrams, load_ngrams, tuned
 from slr.media.jobs import Tracker
 from slr.models import find_system
 from slr.models.system import BLANK
 from slr.ranks import processes, rank
-from slr.recognizer import Recognizer, is_one_sign
+from slr.recognizer import Recognizer
 from slr.scoring import PathLike
-from slr.search import Search, signers_of
 from slr.settings import candidates, read_settings
+from slr.training import building
+from slr.training.checkpoints import Checkpoints, identity_of, remove_checkpoints
+from slr.training.fitting import Progress
+from slr.training.search import Search, signers_of
 from slr_ext import NgramLM
 
 log = logging.getLogger("slr")

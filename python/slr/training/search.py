@@ -7,19 +7,20 @@ from typing import Any
 
 import torch
 
-from slr import building, distributed
-from slr.checkpoints import Checkpoints
+from slr import distributed
 from slr.clip import Clip
 from slr.dataset import Example, frames_needed, hold_out
 from slr.errors import NoSignerError, SlrError
 from slr.features.base import Features
-from slr.fitting import Fitting, Progress
 from slr.media.jobs import Tracker
 from slr.models.system import System
 from slr.ranks import own_share, processes
 from slr.recognizer import Recognizer
 from slr.settings import Settings
-from slr.spool import spooled
+from slr.training import building
+from slr.training.checkpoints import Checkpoints
+from slr.training.fitting import Fitting, Progress
+from slr.training.spool import spooled
 
 log = logging.getLogger("slr")
 

@@ -57,6 +57,6 @@ def save_results[Source: PathLike](
         elif suffix == ".eaf":
             partial.write_bytes(encode_elan(found.segments, Path(source), output))
         else:
-            from slr.overlay import write_overlay  # Slow to import.
+            from slr.outputs.overlay import write_overlay  # Slow to import.
 
             write_overlay(Clip(Path(source), fps=fps), Parts.named(parts), found.segments, partial)

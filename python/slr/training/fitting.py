@@ -13,7 +13,6 @@ from torch import Tensor
 
 from slr import distributed
 from slr.batching import batches_by_length
-from slr.checkpoints import Checkpoint, Checkpoints, Weights
 from slr.dataset import Example
 from slr.descent import Schedule, descend, optimizer_of, random_batches, trainable
 from slr.evaluation import judge
@@ -22,6 +21,7 @@ from slr.models.system import Step
 from slr.ranks import own_share, processes
 from slr.recognizer import Recognizer
 from slr.scoring import summarise
+from slr.training.checkpoints import Checkpoint, Checkpoints, Weights
 
 log = logging.getLogger("slr")
 
