@@ -61,10 +61,10 @@ def flashlight(log_probs, beam_size, arpa):
     )
     lm = module.ZeroLM()
     if arpa:
-        from flashlight.lib.text.decoder.kenlm import KenLM
         from flashlight.lib.text.dictionary import Dictionary
 
-        lm = KenLM(str(arpa), Dictionary(letters(log_probs.size(1))))
+        kenlm = pytest.importorskip("flashlight.lib.text.decoder.kenlm", exc_type=ImportError)
+        lm = kenlm.KenLM(str(arpa), Dictionary(letters(log_probs.size(1))))
     decoder = module.LexiconFreeDecoder(options, lm, 0, 0, [])
     scores = np.ascontiguousarray(log_probs.numpy())
 
