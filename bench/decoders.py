@@ -5,6 +5,7 @@ Token 0 is the blank. `arpa` is None, or a model whose words are the tokens' let
 """
 
 import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -25,6 +26,8 @@ def tokens_of(text):
 def fast_ctc_decode(log_probs, beam_size, arpa):
     if arpa:
         pytest.skip("it takes no language model")
+    if sys.version_info >= (3, 14):
+        pytest.skip("its wheel for this Python crashes on any call")
     module = pytest.importorskip("fast_ctc_decode")
     probabilities, alphabet = log_probs.exp().numpy(), letters(log_probs.size(1))
     cut = 0.99 / len(alphabet)  # the most that it accepts
