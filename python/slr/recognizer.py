@@ -18,7 +18,7 @@ from slr.devices import choose_device
 from slr.errors import SlrError
 from slr.evaluation import evaluate
 from slr.features import FEATURE_KINDS
-from slr.features.base import Features, Prepared
+from slr.features.base import Features, LandmarkFeatures, Prepared
 from slr.files.saved_model import find_model, read_model, write_model
 from slr.files.text import blame
 from slr.language import LanguageModel, load_ngrams
@@ -26,6 +26,7 @@ from slr.media.frames import Image
 from slr.media.jobs import Tracker
 from slr.models import find_system
 from slr.models.system import BLANK, Network, System
+from slr.models.unfilled import unfilled
 from slr.recognition import Recognition, Segment, segment
 from slr.scoring import PathLike, Report
 from slr.streaming.recordings import read_file
@@ -79,8 +80,8 @@ class Recognizer:
         features = FEATURE_KINDS[saved["feature_kind"]](**saved["features"])
         labels = [str(label) for label in saved["labels"]]
         # Sizes that the description claims cost no memory until the weights confirm them.
-        for place in ("meta", "cpu"):
-            with torch.device(place):
+        for place in (unfilled(), torch.device("cpu")):
+            with place:
                 network = system.network(features.size, len(labels) + 1, **saved["network"])
             network.load_state_dict(weights, assign=True)
             if not any(buffer.is_meta for buffer in network.buffers()):  # some are not saved
@@ -106,6 +107,8 @@ class Recognizer:
             "has_unnamed_signers": self.has_unnamed_signers,
             "history": self.history,
         }
+        if isinstance(self.features, LandmarkFeatures):
+            description["parts"] = self.features.parts.name.lower()
         if self.alphabet:
             description["alphabet"] = self.alphabet
         if lm := self.language_model:

@@ -1,5 +1,6 @@
 """The commands that run a model."""
 
+import gc
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
@@ -46,8 +47,9 @@ def recognize(
     if depth and len(depth) != len(files):
         raise SlrError(f"{len(files)} files need as many --depth options, not {len(depth)}")
     _check_output(output, files, overwrite)
-    recognizer = slr.Recognizer.load(model, device=device, lm=not no_lm)
-    recognizer.features.prefetch_briefly([Clip(Path(path), fps=fps) for path in files])
+    clips = [Clip(Path(path), fps=fps) for path in files]
+    recognizer = _load_for(clips, model, device, lm=not no_lm)
+    recognizer.features.prefetch_briefly(clips)
     depths, results = iter(depth or []), {}
 
     def read(path: str) -> None:
@@ -85,7 +87,7 @@ def align(
 ) -> None:
     """Find when each of some known glosses is signed."""
     _check_output(output, [file], overwrite)
-    recognizer = slr.Recognizer.load(model, device=device)
+    recognizer = _load_for([Clip(Path(file), start=start, end=end, fps=fps)], model, device)
     found = recognizer.align(
         file, glosses, fps=fps, aspect=parse_aspect(aspect), start=start, end=end
     )
@@ -94,6 +96,18 @@ def align(
     else:
         display.show_segments(found)
     _save(recognizer, {file: found}, output, overwrite, fps)
+
+
+def _load_for(clips: list[Clip], model: str, device: str, *, lm: bool = True) -> slr.Recognizer:
+    from slr.files.saved_model import find_model, parts_of
+    from slr.media.head_start import extracting_meanwhile
+
+    with extracting_meanwhile(clips, parts_of(find_model(model))):
+        gc.disable()  # Importing torch makes many objects, and no garbage.
+        try:
+            return slr.Recognizer.load(model, device=device, lm=lm)
+        finally:
+            gc.enable()
 
 
 def _check_output(output: Path | None, files: list[str], overwrite: bool) -> None:

@@ -4,16 +4,18 @@ import hashlib
 import json
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import safetensors.torch
-from torch import Tensor
-
+from slr.clip import Parts
 from slr.defaults import DEFAULT_MODEL
 from slr.errors import SlrError
 from slr.files.atomic import write_atomically
 from slr.files.text import blame, read_text
+
+if TYPE_CHECKING:  # `parts_of` must be quick to import.
+    from torch import Tensor
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parents[1] / "bundled"
@@ -58,6 +60,8 @@ def write_model(
 
     Files are named by their content, so replacing model.json is the one step that switches.
     """
+    import safetensors.torch
+
     check_destination(folder, overwrite=overwrite)
     tensors = {name: weight.cpu().contiguous() for name, weight in weights.items()}
     parts = {"weights": safetensors.torch.save(tensors)} | ({"ngrams": arpa} if arpa else {})
@@ -75,7 +79,16 @@ def write_model(
                     old.unlink()
 
 
+def parts_of(folder: Path) -> Parts | None:
+    """The landmarks that a model reads, if it says. Any fault is left to `read_model`."""
+    with suppress(SlrError, OSError, ValueError, LookupError, TypeError, RecursionError):
+        return Parts.named(str(json.loads(read_text(folder / DESCRIPTION_FILE))["parts"]))
+    return None
+
+
 def read_model(folder: Path) -> SavedModel:
+    import safetensors.torch
+
     with blame(folder):
         if not (folder / DESCRIPTION_FILE).is_file():
             raise SlrError(f"not a saved model: there is no {DESCRIPTION_FILE} in it")

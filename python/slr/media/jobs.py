@@ -49,18 +49,26 @@ def run_job(job: Job) -> None:
 def run_jobs(jobs: Sequence[Job]) -> Iterator[SlrError | None]:
     """Yield each job's error, or None, as it ends. One that fails does not stop the rest."""
     joblib = extras.load("joblib")
-    quick = len(jobs) < MIN_PHOTOS_FOR_WORKERS and all(is_photo(job.clip) for job in jobs)
-    workers = 1 if quick else min(len(jobs), joblib.cpu_count())
+    workers = min(len(jobs), joblib.cpu_count()) if needs_workers(jobs) else 1
     tasks = map(joblib.delayed(_attempt), jobs)
     yield from joblib.Parallel(workers, return_as="generator_unordered")(tasks)
 
 
+def needs_workers(jobs: Sequence[Job]) -> bool:
+    few_photos = len(jobs) < MIN_PHOTOS_FOR_WORKERS and all(is_photo(job.clip) for job in jobs)
+    return len(jobs) > 1 and not few_photos
+
+
+def pending(jobs: Iterable[Job]) -> list[Job]:
+    """One for each file that is not there yet."""
+    return [*{job.destination: job for job in jobs if not job.destination.exists()}.values()]
+
+
 def run_for_cache(jobs: Iterable[Job], track: Tracker | None) -> None:
-    """Run those whose files are not there yet. Errors wait until a clip is read."""
-    pending = [*{job.destination: job for job in jobs if not job.destination.exists()}.values()]
-    if pending:
-        outcomes = run_jobs(pending)
-        deque(track(outcomes, len(pending)) if track else outcomes, maxlen=0)
+    """Errors wait until a clip is read."""
+    if jobs := pending(jobs):
+        outcomes = run_jobs(jobs)
+        deque(track(outcomes, len(jobs)) if track else outcomes, maxlen=0)
 
 
 def is_photo(clip: Clip) -> bool:

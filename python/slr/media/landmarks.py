@@ -19,7 +19,7 @@ from slr.files.pose import read_pose
 from slr.files.text import blame
 from slr.media.extraction import cache_jobs
 from slr.media.frames import video_seconds
-from slr.media.jobs import Job, Tracker, run_for_cache, run_job, stamp_of
+from slr.media.jobs import Job, Tracker, pending, run_for_cache, run_job, stamp_of
 
 MAX_SECONDS = 600
 BLOCK_FRAMES = 4096
@@ -67,18 +67,22 @@ def as_recording(stored: Landmarks, aspect: float = 1) -> Recording:
 
 def fill_cache(clips: Iterable[Clip], parts: Parts, track: Tracker | None = None) -> None:
     """Extract the media among the clips on every core. Errors wait until a clip is read."""
+    _run_several(jobs_for(clips, parts), track)
+
+
+def jobs_for(clips: Iterable[Clip], parts: Parts) -> list[Job]:
     jobs = []
     for clip in clips:
         with suppress(SlrError, OSError):
             if (kind := kind_of(clip)) is Kind.VIDEO:
                 check_video_duration(clip)
             jobs += cache_jobs(clip, parts) if kind in MEDIA else []
-    _run_several(jobs, track)
+    return jobs
 
 
 def _run_several(jobs: list[Job], track: Tracker | None) -> None:
     """A lone job runs when its clip is read."""
-    if len({job.destination for job in jobs if not job.destination.exists()}) > 1:
+    if len(pending(jobs)) > 1:
         run_for_cache(jobs, track)
 
 

@@ -3,14 +3,13 @@
 import logging
 from dataclasses import replace
 
-import torch
-
 from slr.clip import Clip
 from slr.descent import Schedule
 from slr.errors import SlrError
 from slr.features.base import Features
 from slr.files.saved_model import MAX_FILE_BYTES
 from slr.models.system import BLANK, Network, System
+from slr.models.unfilled import unfilled
 from slr.recognizer import Recognizer
 from slr.settings import SCHEDULED, Settings, taken_by
 
@@ -68,7 +67,7 @@ def check_network(
 ) -> None:
     """Refuse settings that do not fit together, before any time or memory is spent on them."""
     try:
-        with torch.device("meta"):
+        with unfilled():
             network = _new_network(system, features, labels, settings)
     except ValueError as error:
         raise SlrError(str(error)) from None
