@@ -215,9 +215,7 @@ def test_extract_refuses_two_files_of_one_name(tmp_path):
         slr.extract(tmp_path, tmp_path / "out")
 
 
-def test_a_lone_file_is_extracted_beside_the_loading_model(
-    hand_photo, run_slr, monkeypatch, tmp_path
-):
+def test_a_lone_file_is_extracted_in_another_process(hand_photo, run_slr, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.delattr(detector, "Detector")  # in this process only
     assert run_slr("recognize", hand_photo).out == f"{hand_photo}: L\n"

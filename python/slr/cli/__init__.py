@@ -1,7 +1,5 @@
 """The `slr` command. Each command imports what it needs, so that `--help` is quick."""
 
-import atexit
-import gc
 import io
 import logging
 import sys
@@ -50,7 +48,6 @@ def main() -> None:
     log = logging.getLogger("slr")
     log.setLevel(logging.ERROR if rank() else logging.INFO)
     log.handlers = [_NoteHandler()]
-    atexit.register(gc.freeze)  # or the interpreter spends half a second collecting as it ends
     try:
         app(prog_name="slr")
     except SlrError as error:

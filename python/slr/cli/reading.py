@@ -1,6 +1,8 @@
 """The commands that run a model."""
 
+import atexit
 import gc
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
@@ -102,12 +104,19 @@ def _load_for(clips: list[Clip], model: str, device: str, *, lm: bool = True) ->
     from slr.files.saved_model import find_model, parts_of
     from slr.media.head_start import extracting_meanwhile
 
+    atexit.register(_skip_last_collection)
     with extracting_meanwhile(clips, parts_of(find_model(model))):
         gc.disable()  # Importing torch makes many objects, and no garbage.
         try:
             return slr.Recognizer.load(model, device=device, lm=lm)
         finally:
             gc.enable()
+
+
+def _skip_last_collection() -> None:
+    """It takes a fifth of a short run. Triton, though, would list its objects as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 def _check_output(output: Path | None, files: list[str], overwrite: bool) -> None:
