@@ -1,6 +1,7 @@
 """Commands, each in a fresh process. The videos are from the folder that SLR_DATA names."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -43,3 +44,28 @@ def test_from_video_to_words(record, tmp_path, count):
     ):
         record(row, f"{count} clips", "Holistic", plain)
         record(row, f"{count} clips", OURS, seconds_of(*command, XDG_CACHE_HOME=str(tmp_path)))
+
+
+def test_each_command(say, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_corpus(tmp_path, 96)
+    Path("lines.txt").write_text("I SEE HOUSE YOU WANT BOOK\n" * 10_000)
+    commands = [
+        "info",
+        "demo",
+        "settings hmm",
+        "score lines.txt lines.txt",
+        "train sentences manifest.csv -o model --epochs 1",
+        "crossval sentences manifest.csv --epochs 1",
+        "eval model manifest.csv",
+        "recognize 0.npy --model model",
+        "align 0.npy SEE --model model",
+        "export model -o model.onnx",
+    ]
+    if "SLR_DATA" in os.environ:
+        shutil.copy(Path(os.environ["SLR_DATA"], "asl-7users/Dataset/user_3/L0.jpg"), "hand.jpg")
+        shutil.copy(Path(os.environ["SLR_DATA"], "arsl10-videos/user01/G01/R02.mp4"), "clip.mp4")
+        commands += ["recognize hand.jpg", "extract clip.mp4 -o poses", "head-pose clip.mp4"]
+    for command in commands:
+        seconds = seconds_of(*SLR, *command.split(), XDG_CACHE_HOME=str(tmp_path))
+        say(f"slr {command}: {seconds:.1f} s")

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from slr.clip import FPS_RANGE, Clip
 from slr.defaults import DEFAULT_FPS
 from slr.errors import SlrError
 from slr.files.kinds import Kind, frame_files, kind_of
+from slr.media.jobs import stamp_of
 
 MAX_PIXELS = 64_000_000
 MAX_VIDEO_SECONDS = 4 * 3600
@@ -65,6 +67,11 @@ def open_frames(
 
 def video_seconds(path: Path) -> float:
     """The length that the file declares, or 0."""
+    return _declared_seconds(path.absolute(), stamp_of(path))
+
+
+@lru_cache(maxsize=1024)  # it is asked several times for each clip
+def _declared_seconds(path: Path, stamp: object) -> float:
     with _open_video(path) as (container, stream):
         if stream.duration:
             return float(stream.duration * stream.time_base)
