@@ -219,3 +219,11 @@ def test_a_lone_file_is_extracted_in_another_process(hand_photo, run_slr, monkey
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.delattr(detector, "Detector")  # in this process only
     assert run_slr("recognize", hand_photo).out == f"{hand_photo}: L\n"
+
+
+@pytest.mark.parametrize("parts", [Parts.HANDS, Parts.TORSO])
+def test_a_video_leaves_nothing_behind_for_the_next(slr_data, parts):
+    first, other = sorted(slr_data.glob("arsl10-videos/user0[13]/G01/R01.mp4"))
+    jobs = [extraction.pose_job(Clip(path), parts, None) for path in (first, other, first)]
+    alone, _, again = (b"".join(job.content(job.clip)) for job in jobs)
+    assert alone == again
