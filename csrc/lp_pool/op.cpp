@@ -67,7 +67,7 @@ Pooling<T> read_pooling(const PoolingTensors& tensors) {
       tensors.weights.dense_or_null<T>("weights", x.device, {p.window_height, p.window_width});
   p.x = x.dense<T>("the input", x.device, in);
   p.y = tensors.y.dense<T>("y", x.device, out);
-  if (tensors.dy.present) {
+  if (tensors.dx.present) {
     p.dy = tensors.dy.dense<T>("the gradient of y", x.device, out);
     p.dx = tensors.dx.dense<T>("dx", x.device, in);
   }

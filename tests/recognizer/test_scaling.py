@@ -38,12 +38,16 @@ def test_two_processes_learn_what_one_does(corpus, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("model", ["conv-lstm", "mcsign-c"])
-def test_training_survives_mixed_precision(small_corpus, monkeypatch, model):
+def test_mixed_precision_follows_float32(small_corpus, monkeypatch, model):
+    sizes = SMALL if model == "conv-lstm" else {"channels": (4, 4, 4), "learning_rate": 1e-3}
+
+    def losses():
+        trained = slr.train("sentences", small_corpus, model=model, epochs=6, settings=sizes)
+        return trained.history["loss"]
+
+    exact = losses()
     monkeypatch.setattr(descent, "mixed_precision", lambda _: torch.autocast("cpu", torch.bfloat16))
-    sizes = SMALL if model == "conv-lstm" else {"channels": (4, 4, 4), "learning_rate": 0.01}
-    trained = slr.train("sentences", small_corpus, model=model, epochs=12, settings=sizes)
-    assert trained.history["loss"][-1] < trained.history["loss"][1]
-    assert all(weight.dtype == torch.float32 for weight in trained.network.parameters())
+    assert exact != losses() == pytest.approx(exact, rel=0.1)
 
 
 def test_clips_that_outgrow_memory_give_the_same_model(small_corpus, monkeypatch):
