@@ -125,3 +125,9 @@ def test_a_hand_that_rests_in_view_is_ignored():
     torch.testing.assert_close(
         beside[..., -5:].sum(2).abs(), alone[..., -5:].sum(2).abs(), atol=1e-4, rtol=0
     )
+
+
+def test_the_choice_of_landmarks_is_saved(small_corpus, tmp_path):
+    assert slr.train("words", small_corpus, epochs=1).features.parts.name == "TORSO"
+    slr.train("words", small_corpus, tmp_path / "model", epochs=1, settings={"holistic": "true"})
+    assert slr.Recognizer.load(tmp_path / "model").features.parts.name == "BODY"

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from slr.bounds import Count, Share, Size, ThreeSizes
-from slr.clip import Clip, Parts
+from slr.clip import Clip
 from slr.descent import Schedule
 from slr.features.body import any_has_body
 from slr.features.cues import CUE_SIZES, CueFeatures
@@ -100,23 +100,33 @@ class McSign(McSignC):
         return torch.ones_like(lengths)
 
 
-def _can_locate(clips: list[Clip], wanted: bool) -> bool:
-    if wanted and not any_has_body(clips, Parts.TORSO):
+def _located(features: CueFeatures, clips: list[Clip]) -> CueFeatures:
+    if features.location and not any_has_body(clips, features.parts):
         log.warning("the data has no body points, so the model goes without its location cue")
-        return False
-    return wanted
+        return replace(features, location=False)
+    return features
 
 
 def word_features(
-    clips: list[Clip], *, frames: Count = 12, location: bool = True, mirror: bool = True
+    clips: list[Clip],
+    *,
+    frames: Count = 12,
+    location: bool = True,
+    mirror: bool = True,
+    holistic: bool = True,
 ) -> CueFeatures:
-    return CueFeatures(mirror, _can_locate(clips, location), frames=frames, holistic=False)
+    return _located(CueFeatures(mirror, location, frames=frames, holistic=holistic), clips)
 
 
 def sentence_features(
-    clips: list[Clip], *, step: Count = 4, location: bool = True, mirror: bool = True
+    clips: list[Clip],
+    *,
+    step: Count = 4,
+    location: bool = True,
+    mirror: bool = True,
+    holistic: bool = True,
 ) -> CueFeatures:
-    return CueFeatures(mirror, _can_locate(clips, location), step=step, holistic=False)
+    return _located(CueFeatures(mirror, location, step=step, holistic=holistic), clips)
 
 
 WORDS = System(

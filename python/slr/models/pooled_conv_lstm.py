@@ -6,8 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from slr.clip import Clip
 from slr.descent import Schedule
 from slr.features import SignFeatures, landmark_features
+from slr.features.base import Features
 from slr.models.conv_lstm import ConvLSTM
 from slr.models.losses import class_loss
 from slr.models.system import System, pooled
@@ -31,10 +33,14 @@ class PooledConvLSTM(ConvLSTM):
         return torch.ones_like(lengths)
 
 
+def sign_features(clips: list[Clip], *, mirror: bool = True, holistic: bool = False) -> Features:
+    return landmark_features(partial(SignFeatures, holistic=holistic), clips, mirror=mirror)
+
+
 SYSTEM = System(
     name="pooled-conv-lstm",
     level="words",
-    features=partial(landmark_features, partial(SignFeatures, holistic=False)),
+    features=sign_features,
     network=partial(PooledConvLSTM, **SIZES),
     loss=partial(class_loss, mixup=0.25),
     schedule=Schedule(
