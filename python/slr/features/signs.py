@@ -27,7 +27,7 @@ class SignFeatures(HandFeatures):
     """Each hand has a 22nd point, the nose, which is NaN if nothing tells where it is."""
 
     holistic: bool = field(default=True, kw_only=True)
-    """Whether video goes through MediaPipe Holistic, as it does for saved models that do not say."""
+    """Whether video goes through MediaPipe Holistic, as for saved models that do not say."""
 
     kind = "signs"
     blur = 0.45  # with no sentence around it, a sign is told from others by finer detail
