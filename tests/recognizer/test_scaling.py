@@ -43,6 +43,8 @@ def test_mixed_precision_follows_float32(small_corpus, monkeypatch, model):
 
     def losses():
         trained = slr.train("sentences", small_corpus, model=model, epochs=6, settings=sizes)
+        assert trained.history["loss"][-1] < trained.history["loss"][1]
+        assert all(weight.dtype == torch.float32 for weight in trained.network.parameters())
         return trained.history["loss"]
 
     exact = losses()
